@@ -1,0 +1,1 @@
+"""Occlusion boundaries in images and videos."""

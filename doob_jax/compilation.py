@@ -1,0 +1,18 @@
+"""JAX's persistent compilation cache, so that only a first run waits for the compiler."""
+
+import os
+from pathlib import Path
+
+
+def cache_folder() -> Path:
+    """Returns the folder for files that doob_jax can always make again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "doob_jax"
+
+
+def enable_compilation_cache() -> None:
+    """Keeps compiled programs on disk, unless the user has set up JAX's cache already."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

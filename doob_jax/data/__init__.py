@@ -1,0 +1,1 @@
+"""File formats, label conversion, augmentation and the input pipeline."""

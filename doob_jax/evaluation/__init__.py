@@ -1,0 +1,1 @@
+"""Boundary and occlusion scores."""

@@ -1,0 +1,1 @@
+"""From an image and a weights file to boundaries and contours."""

@@ -1,0 +1,70 @@
+"""The left rule, which says which side of a boundary is in front.
+
+x runs right and y runs down. A boundary pixel's tangent is (cos θ, sin θ) with θ in (−π, π], and
+the occluder lies towards (sin θ, −cos θ): left of the arrow on screen. So arrows run anticlockwise
+around an object. NaN stands for an unknown orientation and passes through every function.
+
+The functions take NumPy or JAX arrays and return the same kind.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+Array = Any  # a NumPy array, a JAX array or a float
+
+
+def _namespace(array: Array) -> Any:
+    return array.__array_namespace__() if hasattr(array, "__array_namespace__") else np
+
+
+def wrap(theta: Array) -> Array:
+    """Returns the same direction in (−π, π]."""
+    turns = _namespace(theta).ceil((theta - math.pi) / (2 * math.pi))
+    return theta - 2 * math.pi * turns
+
+
+def tangent(theta: Array) -> tuple[Array, Array]:
+    """Returns the unit arrow (x, y) along the boundary."""
+    xp = _namespace(theta)
+    return xp.cos(theta), xp.sin(theta)
+
+
+def from_tangent(x: Array, y: Array) -> Array:
+    """Returns θ of an arrow of any length."""
+    return wrap(_namespace(x).arctan2(y, x))
+
+
+def normal(theta: Array) -> tuple[Array, Array]:
+    """Returns the unit vector (x, y) that points to the occluder."""
+    x, y = tangent(theta)
+    return y, -x
+
+
+def from_normal(x: Array, y: Array) -> Array:
+    """Returns θ of a boundary whose occluder lies towards (x, y)."""
+    return from_tangent(-y, x)
+
+
+def flip(theta: Array) -> Array:
+    """Returns θ after the image is mirrored left to right."""
+    return wrap(-theta)
+
+
+def rotate(theta: Array, turns: int) -> Array:
+    """Returns θ after `np.rot90(image, turns)`."""
+    return wrap(theta - turns * math.pi / 2)
+
+
+def transform(theta: Array, matrix: np.ndarray) -> Array:
+    """Returns θ after the 2×2 `matrix` maps the image's (x, y) coordinates."""
+    x, y = tangent(theta)
+    # A mirroring puts the occluder on the arrow's right, so the arrow turns round.
+    (a, b), (c, d) = (matrix * np.sign(np.linalg.det(matrix))).tolist()
+    return from_tangent(a * x + b * y, c * x + d * y)
+
+
+def agree(first: Array, second: Array) -> Array:
+    """Returns whether two orientations are within π/2, so name the same side as the occluder."""
+    return abs(wrap(first - second)) <= math.pi / 2

@@ -1,0 +1,1 @@
+"""The train step, optimiser, checkpoints and loop."""

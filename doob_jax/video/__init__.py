@@ -1,0 +1,1 @@
+"""Temporally consistent occlusion boundaries (Raza et al. 2015)."""
