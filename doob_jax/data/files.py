@@ -9,6 +9,11 @@ from pathlib import Path
 
 from doob_jax.errors import UserError
 
+# Only these count as extensions in an id list, since an id may itself hold dots.
+_KNOWN_SUFFIX = re.compile(
+    r"\.(avif|bmp|gif|h5|hdf5|jfif|jpe?g|mat|np[yz]|p[gp]m|png|tiff?|webp)$", re.IGNORECASE
+)
+
 
 @contextlib.contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
@@ -20,6 +25,24 @@ def atomic_path(path: Path) -> Iterator[Path]:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Turns whatever goes wrong while a file is parsed into one `UserError` that names it."""
+    try:
+        yield
+    except UserError as error:
+        if str(error).startswith(f"{path}:"):
+            raise
+        raise UserError(f"{path}: {error}") from error
+    except FileNotFoundError as error:
+        raise UserError(f"{path}: no such file") from error
+    except MemoryError:
+        raise
+    except Exception as error:  # parsers meet damaged bytes with errors of every type
+        cause = f"no field {error}" if isinstance(error, KeyError) else error
+        raise UserError(f"{path}: cannot be read ({cause})") from error
 
 
 def write_text(path: Path, text: str) -> None:
@@ -44,3 +67,48 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
         if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
     )
     return sorted(found, key=natural_key)
+
+
+def read_ids(path: Path) -> list[str]:
+    """Returns the distinct ids in a text file of one id, file name or path a line, in order."""
+    with reading(path):
+        lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
+    names = (re.split(r"[/\\]", line)[-1] for line in lines if line)
+    return list(dict.fromkeys(_KNOWN_SUFFIX.sub("", name) for name in names))
+
+
+def find_root(folder: Path, *markers: str) -> Path | None:
+    """Returns `folder`, or else the one folder inside it, that holds every marker."""
+
+    def has_markers(candidate: Path) -> bool:
+        return all((candidate / marker).exists() for marker in markers)
+
+    if not folder.is_dir():
+        return None
+    if has_markers(folder):
+        return folder
+    found = [child for child in list_folders(folder) if has_markers(child)]
+    if len(found) > 1:
+        raise UserError(f"{folder}: {found[0].name} and {found[1].name} both fit; name one of them")
+    return found[0] if found else None
+
+
+def list_folders(folder: Path) -> list[Path]:
+    """Returns a folder's visible subfolders, without the one that macOS adds to archives."""
+    found = (
+        path
+        for path in folder.iterdir()
+        if path.is_dir() and not path.name.startswith(".") and path.name != "__MACOSX"
+    )
+    return sorted(found, key=natural_key)
+
+
+def files_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """As `list_files`, keyed by name without suffix; refuses two files of one such name."""
+    found: dict[str, Path] = {}
+    for path in list_files(folder, suffixes):
+        if found.setdefault(path.stem, path) != path:
+            raise UserError(
+                f"{folder}: {found[path.stem].name} and {path.name} share an id; keep one of them"
+            )
+    return found

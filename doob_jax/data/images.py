@@ -1,0 +1,136 @@
+"""Reading photos and one-channel maps in the forms people have them, and writing PNG."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from doob_jax.data.files import atomic_path, reading
+from doob_jax.errors import UserError
+
+IMAGE_SUFFIXES = frozenset(
+    ".avif .bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
+)
+MAP_SUFFIXES = frozenset({".bmp", ".npy", ".pfm", ".pgm", ".png", ".tif", ".tiff"})
+MAX_PIXELS = 80_000_000
+
+
+def check_size(height: int, width: int) -> None:
+    """Refuses a size that is empty or past `MAX_PIXELS`."""
+    if height < 1 or width < 1:
+        raise UserError(f"a size of {width}×{height} has no pixels")
+    if height * width > MAX_PIXELS:
+        raise UserError(f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+
+
+@contextlib.contextmanager
+def _upright(file: Path | BinaryIO) -> Iterator[Image.Image]:
+    """Yields the decoded image, turned as its EXIF data says, if its header shows it fits."""
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(file)
+    except Image.DecompressionBombError as error:
+        raise UserError(f"the image is past the limit of {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise UserError("not an image in a known format, or damaged") from error
+    with image:
+        check_size(image.height, image.width)
+        ImageOps.exif_transpose(image, in_place=True)
+        yield image
+
+
+def decode_image(file: Path | BinaryIO) -> np.ndarray:
+    """As `read_image`, for a stream too; errors do not name the file."""
+    with _upright(file) as image:
+        if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
+            values = np.asarray(image)
+            is_16_bit = image.mode == "I" and values.min() >= 0 and values.max() < 2**16
+            return as_rgb(values.astype(np.uint16) if is_16_bit else values)
+        mode = "RGBA" if image.has_transparency_data else "RGB"
+        return as_rgb(np.array(image if image.mode == mode else image.convert(mode)))
+
+
+def read_image(path: Path | str) -> np.ndarray:
+    """Returns a photo as viewers show it: uint8 RGB [H, W, 3], upright, transparency white."""
+    with reading(path):
+        return decode_image(Path(path))
+
+
+def as_rgb(array: np.ndarray) -> np.ndarray:
+    """Returns uint8 RGB [H, W, 3] of a grey or RGB array, with or without alpha.
+
+    uint16 spans 0 to 65535, floats 0 to 1, and other integers 0 to 255.
+    """
+    array = np.asarray(array)
+    if array.ndim == 2:
+        array = array[..., None]
+    if array.ndim != 3 or not 1 <= array.shape[2] <= 4:
+        raise UserError(f"an image is [H, W] or [H, W, 1 to 4 channels], not {list(array.shape)}")
+    check_size(*array.shape[:2])
+    array = _as_bytes(array)
+    if array.shape[2] in (2, 4):
+        layer = Image.fromarray(array)
+        page = Image.new("RGB", layer.size, "white")
+        page.paste(layer, mask=layer)
+        return np.array(page)
+    return np.repeat(array, 3, axis=2) if array.shape[2] == 1 else np.ascontiguousarray(array)
+
+
+def _as_bytes(array: np.ndarray) -> np.ndarray:
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind not in "biuf":
+        raise UserError(f"an image holds numbers, not {array.dtype}")
+    if (array.dtype.kind, array.dtype.itemsize) == ("u", 2):
+        return (array >> 8).astype(np.uint8)
+    white = 1 if array.dtype.kind in "bf" else 255
+    low, high = array.min(), array.max()
+    if not (low >= -1e-3 and high <= white + 1e-3):
+        raise UserError(
+            f"a {array.dtype} image spans 0 to {white}, but this one spans {low:g} to {high:g}"
+        )
+    return np.rint(array * np.float32(255 / white)).astype(np.uint8)
+
+
+def read_map(path: Path | str, *, colours: bool = False) -> np.ndarray:
+    """Returns the stored values [H, W] of a one-channel image or a `.npy` file.
+
+    Palette indices stay indices, and grey saved as RGB is grey. A picture in colour is refused,
+    unless `colours` asks for it as one integer 0xRRGGBB a pixel, with transparency as 0.
+    """
+    path = Path(path)
+    with reading(path):
+        if path.suffix.lower() == ".npy":
+            return _read_array(path)
+        with _upright(path) as image:
+            values = np.array(image.convert("L") if image.mode == "1" else image)
+            has_alpha = image.mode in ("LA", "RGBA")
+        if values.ndim == 2:
+            return values.astype(values.dtype.newbyteorder("="), copy=False)
+        if has_alpha:
+            values = values[..., :-1] * (values[..., -1:] > 0)
+        if (values == values[..., :1]).all():
+            return values[..., 0].copy()
+        if not colours:
+            raise UserError("a picture in colour, where one value a pixel is needed")
+        red, green, blue = (values[..., channel].astype(np.int32) for channel in range(3))
+        return red << 16 | green << 8 | blue
+
+
+def _read_array(path: Path) -> np.ndarray:
+    stored = np.lib.format.open_memmap(path, mode="r")
+    values = stored if stored.ndim == 2 else stored.squeeze()
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise UserError(f"holds {stored.dtype} {list(stored.shape)}, not numbers [H, W]")
+    check_size(*values.shape)
+    return np.array(values)
+
+
+def write_png(path: Path, array: np.ndarray) -> None:
+    """Writes uint8 grey or RGB, or uint16 grey, atomically."""
+    with atomic_path(path) as partial:
+        Image.fromarray(array).save(partial, format="PNG", compress_level=1)
