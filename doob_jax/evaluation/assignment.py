@@ -1,0 +1,215 @@
+"""Optimal one-to-one matching, kept up to date as predicted pixels come and go.
+
+True and predicted pixels are the nodes of one graph, true ones first. A pair gains `reward` less
+its cost, and each node has a price ≥ 0. The matching is optimal while
+
+- the prices at the two ends of every edge add up to at least its gain,
+- those of a pair add up to exactly its gain, and
+- unpaired nodes are priced at 0.
+
+A pixel that arrives, or loses its partner, breaks only the last rule, at one node. One
+shortest-path search from there mends it, and nearly always ends within a few steps.
+"""
+
+import numba
+import numpy as np
+
+from doob_jax.evaluation.bits import WORD
+from doob_jax.evaluation.problem import Problem
+
+NONE = -1
+ABSENT = 1 << 29  # the price of a pixel that the threshold does not keep: no search reaches it
+FAR = 1 << 30
+
+kernel = numba.njit(cache=True, nogil=True)
+
+
+def assign(
+    problem: Problem, truth: np.ndarray, index: np.ndarray, kept: np.ndarray, partners: np.ndarray
+) -> None:
+    """Matches one annotation at every threshold.
+
+    Args:
+        problem: gives the neighbourhood.
+        truth: int32 [N], the annotation's pixels.
+        index: int32 [L], each pixel's column in `kept`, or 0 if no threshold keeps it.
+        kept: uint32 [words, P], one bit a threshold.
+        partners: int32 [T, N]. Receives each true pixel's partner as such a column, or 0.
+    """
+    node_of = np.zeros(kept.shape[1], np.int32)
+    column_of, degree = np.zeros((2, len(truth) + kept.shape[1]), np.int32)
+    nodes = _number_nodes(truth, problem.offsets, index, node_of, column_of, degree)
+    start = np.concatenate([[0], np.cumsum(degree[:nodes])])
+    target, cost = np.empty(start[-1], np.int32), np.empty(start[-1], np.uint16)
+    _link(truth, problem.offsets, problem.costs, index, node_of, start[:-1].copy(), target, cost)
+    _sweep(
+        (start, target, cost, problem.reward),
+        np.take(kept, column_of[:nodes], axis=1),
+        column_of,
+        np.empty((5, nodes), np.int32),
+        np.empty(start[-1] // 2 + 1, np.int64),
+        partners,
+    )
+
+
+@kernel
+def _number_nodes(
+    truth: np.ndarray,
+    offsets: np.ndarray,
+    index: np.ndarray,
+    node_of: np.ndarray,
+    column_of: np.ndarray,
+    degree: np.ndarray,
+) -> int:
+    """Numbers the predicted pixels within reach, nearest first, and counts each node's edges.
+
+    Pixels that arrive in that order seldom displace one another.
+    """
+    nodes = len(truth)
+    for offset in offsets:
+        for true in range(len(truth)):
+            column = index[truth[true] + offset]
+            if column:
+                if not node_of[column]:
+                    node_of[column], column_of[nodes] = nodes, column
+                    nodes += 1
+                degree[true] += 1
+                degree[node_of[column]] += 1
+    return nodes
+
+
+@kernel
+def _link(
+    truth: np.ndarray,
+    offsets: np.ndarray,
+    costs: np.ndarray,
+    index: np.ndarray,
+    node_of: np.ndarray,
+    cursor: np.ndarray,
+    target: np.ndarray,
+    cost: np.ndarray,
+) -> None:
+    """Writes every node's edges, cheapest first."""
+    for k in range(len(offsets)):
+        for true in range(len(truth)):
+            column = index[truth[true] + offsets[k]]
+            if column:
+                pred = node_of[column]
+                target[cursor[true]], cost[cursor[true]] = pred, costs[k]
+                target[cursor[pred]], cost[cursor[pred]] = true, costs[k]
+                cursor[true] += 1
+                cursor[pred] += 1
+
+
+@kernel
+def _sweep(
+    graph: tuple,
+    kept: np.ndarray,
+    column_of: np.ndarray,
+    state: np.ndarray,
+    heap: np.ndarray,
+    partners: np.ndarray,
+) -> None:
+    """Goes from the highest threshold to the lowest, and reads the matching off at each."""
+    start, target, cost, reward = graph
+    mate, price, distance = state[0], state[1], state[2]
+    thresholds, truths = partners.shape
+    for node in range(len(mate)):
+        mate[node], price[node], distance[node] = NONE, 0 if node < truths else ABSENT, FAR
+
+    for t in range(thresholds - 1, -1, -1):
+        word, bit = kept[t // WORD], 1 << t % WORD
+        for pred in range(truths, len(mate)):
+            if price[pred] != ABSENT and not word[pred] & bit:
+                if mate[pred] != NONE:
+                    mate[mate[pred]] = NONE
+                mate[pred], price[pred] = NONE, ABSENT
+        for pred in range(truths, len(mate)):
+            if price[pred] == ABSENT and word[pred] & bit:
+                price[pred] = 0
+                for edge in range(start[pred], start[pred + 1]):
+                    price[pred] = max(price[pred], reward - cost[edge] - price[target[edge]])
+                if price[pred]:
+                    _mend(pred, graph, state, heap)
+        for true in range(truths):
+            if mate[true] == NONE and price[true]:
+                _mend(true, graph, state, heap)
+        for true in range(truths):
+            partners[t, true] = 0 if mate[true] == NONE else column_of[mate[true]]
+
+
+@kernel
+def _mend(root: int, graph: tuple, state: np.ndarray, heap: np.ndarray) -> None:
+    """Pairs up `root`, or lowers its price to 0, along the cheapest alternating path.
+
+    The path ends at an unpaired node on the far side, or at one on the root's side that gives up
+    its partner. Distances are sums of slack: the prices of an edge less its gain.
+    """
+    start, target, cost, reward = graph
+    mate, price, distance, parent, seen = state[0], state[1], state[2], state[3], state[4]
+    best, end = FAR, NONE  # `end` is the path's last far-side node
+    node, reached, queued, touched = root, 0, 0, 0
+    while True:
+        if reached + price[node] < best:
+            best, end = reached + price[node], mate[node]
+        for edge in range(start[node], start[node + 1]):
+            length = reached + price[node] + cost[edge] - reward
+            if length >= best:  # and so are all later edges
+                break
+            other = target[edge]
+            length += price[other]
+            if length < best and length < distance[other]:
+                if distance[other] == FAR:
+                    seen[touched] = other
+                    touched += 1
+                distance[other], parent[other] = length, node
+                if mate[other] == NONE:
+                    best, end = length, other
+                else:
+                    _push(heap, queued, length << 32 | other)
+                    queued += 1
+        node = NONE
+        while node == NONE and queued and heap[0] >> 32 < best:
+            reached, other = heap[0] >> 32, heap[0] & 0xFFFFFFFF
+            queued -= 1
+            _pop(heap, queued)
+            if reached == distance[other]:  # or else a shorter way was found since
+                node = mate[other]
+        if node == NONE:
+            break
+
+    price[root] -= best
+    for i in range(touched):
+        other = seen[i]
+        if distance[other] < best:
+            price[other] += best - distance[other]
+            price[mate[other]] -= best - distance[other]
+        distance[other] = FAR
+    if end != NONE and mate[end] != NONE:
+        mate[mate[end]] = NONE
+    while end != NONE:
+        node = parent[end]
+        mate[end] = node
+        end, mate[node] = mate[node], end
+
+
+@kernel
+def _push(heap: np.ndarray, size: int, key: int) -> None:
+    while size and heap[(size - 1) >> 1] > key:
+        heap[size] = heap[(size - 1) >> 1]
+        size = (size - 1) >> 1
+    heap[size] = key
+
+
+@kernel
+def _pop(heap: np.ndarray, size: int) -> None:
+    """Drops the least key, which leaves `size` keys."""
+    key, hole = heap[size], 0
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
+        child += heap[child + 1] < heap[child]
+        if heap[child] >= key:
+            break
+        heap[hole] = heap[child]
+        hole = child
+    heap[hole] = key

@@ -1,0 +1,89 @@
+"""Refusing inputs that would give a plausible wrong score."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from doob_jax.data.annotations import Annotation
+from doob_jax.errors import UserError
+
+ROUNDING = 1e-3  # how far resizing or half precision may take a probability outside 0 to 1
+MAX_RADIANS = 4 * math.pi  # a regressed angle may overshoot ±π, but not by whole turns
+
+
+def as_map(values: Any, what: str) -> np.ndarray:
+    """Returns an array [H, W], without any batch or channel axes of length 1."""
+    array = np.asarray(values)
+    if array.ndim > 2:
+        array = array.squeeze()
+    if array.ndim != 2 or not array.size or not np.can_cast(array.dtype, np.longdouble):
+        raise UserError(
+            f"the {what} must be one height × width map of numbers, "
+            f"not {array.dtype} of shape {np.shape(values)}"
+        )
+    return array
+
+
+def as_probability(values: Any) -> np.ndarray:
+    """Returns a boundary map as float32 from 0 to 1. 8- and 16-bit integers span their range."""
+    array = as_map(values, "boundary map")
+    if array.dtype in (np.uint8, np.uint16) and array.max() > 1:
+        return (array / np.iinfo(array.dtype).max).astype(np.float32)
+    array = array.astype(np.float32, copy=False)
+    low, high = array.min(), array.max()
+    if not np.isfinite([low, high]).all():
+        raise UserError("the boundary map holds NaN or infinity")
+    span = f"the boundary map runs from {low:.4g} to {high:.4g}, not 0 to 1"
+    if low < -ROUNDING:
+        raise UserError(f"{span}; if these are logits, apply a sigmoid")
+    if high > 1 + ROUNDING:
+        raise UserError(f"{span}; if it is on a scale of 0 to 255, divide by 255")
+    return array
+
+
+def as_orientation(values: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns a predicted orientation map as float32 radians."""
+    theta = _sized(as_map(values, "orientation map"), shape, "orientation map").astype(np.float32)
+    if not np.isfinite(theta).all():
+        raise UserError("the orientation map holds NaN or infinity")
+    _check_radians(theta, "orientations")
+    return theta
+
+
+def as_annotations(truth: Any, shape: tuple[int, ...]) -> list[Annotation]:
+    """Returns the truth as annotations: from one or a list, each an `Annotation` or a map."""
+    several = isinstance(truth, Sequence) and not isinstance(truth, Annotation)
+    annotations = []
+    for each in truth if several else [truth]:
+        marks, theta = each if isinstance(each, Annotation) else (each, None)
+        marks = _sized(as_map(marks, "truth"), shape, "truth")
+        boundary = marks.astype(bool, copy=False)
+        if len(np.unique(marks[boundary])) > 1 or np.isnan(marks[boundary]).any():
+            raise UserError("the truth has more than two values, so it is not a boundary map")
+        if theta is not None:
+            theta = _sized(as_map(theta, "true orientation"), shape, "true orientation")
+            _check_radians(theta[boundary], "true orientations")
+        annotations.append(Annotation(boundary, theta))
+    if not annotations:
+        raise UserError("the truth holds no annotation")
+    return annotations
+
+
+def _sized(array: np.ndarray, shape: tuple[int, ...], what: str) -> np.ndarray:
+    if array.shape != shape:
+        hint = "; one of them is transposed or rotated" if array.shape == shape[::-1] else ""
+        raise UserError(
+            f"the boundary map is {shape[0]}×{shape[1]} (height × width) but the {what} is "
+            f"{array.shape[0]}×{array.shape[1]}{hint}"
+        )
+    return array
+
+
+def _check_radians(theta: np.ndarray, what: str) -> None:
+    size = np.abs(theta)
+    if np.count_nonzero(size > MAX_RADIANS) > theta.size / 4:
+        raise UserError(
+            f"the {what} reach {np.nanmax(size):.4g}, so they look like degrees; use radians"
+        )

@@ -1,0 +1,96 @@
+"""The host matcher: one exact pass over all thresholds, on one CPU core."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from doob_jax.evaluation import bits
+from doob_jax.evaluation.assignment import assign, kernel
+from doob_jax.evaluation.counts import count
+from doob_jax.evaluation.problem import Problem
+
+_removable = kernel(bits.removable)
+
+
+class Pairs(NamedTuple):
+    """An image's matchings at T thresholds."""
+
+    pixels: np.ndarray  # [P], those that any threshold keeps, after one that stands for none
+    kept: np.ndarray  # uint32 [words, P]
+    partners: np.ndarray  # int32 [T, N], each true pixel's index into `pixels`; 0 if unpaired
+
+
+def pair_up(problem: Problem, levels: np.ndarray, thin: bool) -> Pairs:
+    """Thresholds at rising float32 `levels` [T], thins if asked, and matches each annotation."""
+    pixels = np.append(0, np.flatnonzero(problem.strength >= levels[0]))
+    kept = bits.threshold(problem.strength[pixels], levels)
+    if thin:
+        _thin(kept, pixels, problem)
+        left = np.append(0, np.flatnonzero(kept.any(axis=0)))
+        pixels, kept = pixels[left], np.take(kept, left, axis=1)
+    index = np.zeros(len(problem.strength), np.int32)
+    index[pixels] = np.arange(len(pixels))
+    partners = [np.empty((len(levels), len(truth)), np.int32) for truth in problem.truths]
+    for truth, found in zip(problem.truths, partners, strict=True):
+        assign(problem, truth, index, kept, found)
+    return Pairs(pixels, kept, np.concatenate(partners, axis=1))
+
+
+def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
+    """Returns an image's counts [9, T]."""
+    pixels, kept, partners = pair_up(problem, levels, thin)
+    theta = np.zeros(len(pixels), np.float32) if problem.theta is None else problem.theta[pixels]
+    total_pred = bits.totals(kept, len(levels))
+    return count(partners, total_pred, theta, partners.shape[1], problem.truth_theta)
+
+
+def _thin(kept: np.ndarray, pixels: np.ndarray, problem: Problem) -> None:
+    """Thins every threshold's pixels, in place."""
+    rings = np.array([bits.ring(problem.stride, half) for half in range(2)])
+    size = len(problem.strength)
+    for word in kept:
+        grid = np.zeros(size, np.uint32)
+        grid[pixels] = word
+        queue, changed = np.empty((2, len(pixels)), np.int64)
+        _thin_word(grid, rings, queue, changed, np.empty_like(word), np.zeros(size, np.uint8))
+        word[:] = grid[pixels]
+
+
+@kernel
+def _thin_word(
+    grid: np.ndarray,
+    rings: np.ndarray,
+    queue: np.ndarray,
+    changed: np.ndarray,
+    removed: np.ndarray,
+    due: np.ndarray,
+) -> None:
+    """Thins 32 thresholds at once. After a neighbour changes, a pixel is due two more looks."""
+    queued, half = 0, 0
+    for pixel in range(len(grid)):
+        if grid[pixel]:
+            queue[queued], due[pixel] = pixel, 2
+            queued += 1
+    while queued:
+        r, waiting, changes = rings[half], 0, 0
+        for i in range(queued):
+            p = queue[i]
+            removed[changes] = grid[p] & _removable(
+                grid[p + r[0]], grid[p + r[1]], grid[p + r[2]], grid[p + r[3]],
+                grid[p + r[4]], grid[p + r[5]], grid[p + r[6]], grid[p + r[7]],
+            )  # fmt: skip
+            changed[changes], queue[waiting] = p, p
+            due[p] -= 1
+            changes += removed[changes] != 0
+            waiting += due[p] != 0
+        for i in range(changes):
+            grid[changed[i]] ^= removed[i]
+        for i in range(changes):
+            for offset in r:
+                p = changed[i] + offset
+                if grid[p]:
+                    if not due[p]:
+                        queue[waiting] = p
+                        waiting += 1
+                    due[p] = 2
+        queued, half = waiting, 1 - half

@@ -1,0 +1,78 @@
+"""One image's matching problem, in the form that both matchers take.
+
+Maps are padded with a margin and flattened, so that a pixel is one index, its neighbours are that
+index plus fixed offsets, and no offset leaves the map or wraps round a row.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from doob_jax.data.annotations import Annotation
+from doob_jax.errors import UserError
+
+UNIT = 100  # costs are whole hundredths of a pixel
+UNPAIRED = 100  # an unpaired pixel costs as much as this many tolerances
+MAX_CANDIDATES = 400_000_000  # an annotation's pixels × the pixels within tolerance of each
+
+
+class Problem(NamedTuple):
+    """L is the length of a flat map, K the pixels within tolerance, N all annotations' pixels."""
+
+    strength: np.ndarray  # float32 [L]
+    theta: np.ndarray | None  # float32 [L], predicted; None if there is none to score
+    stride: int  # the length of a padded row
+    margin: int
+    offsets: np.ndarray  # int32 [K], nearest first
+    costs: np.ndarray  # int32 [K]
+    reward: int  # what a pair saves, before its cost, over leaving both pixels unpaired
+    truths: list[np.ndarray]  # int32 pixels of each annotation
+    truth_theta: np.ndarray  # float32 [N]; NaN where unknown
+
+    def to_image(self, flat: np.ndarray) -> np.ndarray:
+        """Returns a flat map [L] as an image [H, W]."""
+        inside = slice(self.margin, -self.margin)
+        return flat.reshape(-1, self.stride)[inside, inside]
+
+
+def pose(
+    strength: np.ndarray,
+    theta: np.ndarray | None,
+    annotations: Sequence[Annotation],
+    tolerance: float,
+) -> Problem:
+    """Lays out maps [H, W] and their truth. `tolerance` is a share of the diagonal."""
+    radius = tolerance * math.hypot(*strength.shape)
+    most = max(np.count_nonzero(annotation.boundary) for annotation in annotations)
+    if max(most, 1000) * math.pi * radius**2 > MAX_CANDIDATES:
+        raise UserError(
+            f"{most:,} true pixels and a tolerance of {radius:.0f} pixels make over "
+            f"{MAX_CANDIDATES:,} possible pairs; use smaller images or a smaller tolerance"
+        )
+    margin = max(int(radius), 1)
+    stride = strength.shape[1] + 2 * margin
+    y, x = np.mgrid[-margin : margin + 1, -margin : margin + 1].reshape(2, -1)
+    distance = np.hypot(x, y)
+    near = np.argsort(distance, kind="stable")[: np.count_nonzero(distance <= radius)]
+
+    def flatten(image: np.ndarray) -> np.ndarray:
+        return np.pad(image, margin).ravel()
+
+    truths = [np.flatnonzero(flatten(each.boundary)).astype(np.int32) for each in annotations]
+    truth_theta = [
+        np.full(len(pixels), np.nan) if each.theta is None else each.theta[each.boundary]
+        for each, pixels in zip(annotations, truths, strict=True)
+    ]
+    return Problem(
+        strength=flatten(strength),
+        theta=None if theta is None else flatten(theta),
+        stride=stride,
+        margin=margin,
+        offsets=(y * stride + x)[near].astype(np.int32),
+        costs=np.rint(UNIT * distance[near]).astype(np.int32),
+        reward=2 * math.ceil(UNPAIRED * UNIT * radius),
+        truths=truths,
+        truth_theta=np.concatenate(truth_theta, dtype=np.float32),
+    )

@@ -1,0 +1,83 @@
+"""What an evaluation found."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from doob_jax.evaluation import scores
+from doob_jax.evaluation.protocols import Protocol
+from doob_jax.evaluation.scores import Curve, Point
+
+FORMAT_VERSION = 1
+SUMMARIES = ("ods", "ois", "ap")
+RESAMPLES = 1000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Result:
+    """Every image's counts, from which all scores follow."""
+
+    protocol: Protocol
+    matcher: str  # "host" or "device"
+    names: tuple[str, ...]
+    counts: np.ndarray  # [images, 9, thresholds], in the order of `Counts`
+    oriented: bool  # whether predictions and truth both have orientations
+
+    @property
+    def curves(self) -> dict[str, Curve]:
+        """The curves over all images; only `boundary` without orientations."""
+        total = self.counts.sum(axis=0)
+        return {
+            name: Curve(self.protocol.levels, *scores.rates(total, name))
+            for name in (scores.CURVES if self.oriented else scores.CURVES[:1])
+        }
+
+    @property
+    def scored(self) -> tuple[str, ...]:
+        """The curves that `metrics` summarises."""
+        return scores.SCORED if self.oriented else scores.SCORED[:1]
+
+    @property
+    def headline(self) -> str:
+        """The curve that papers rank by."""
+        return "occlusion" if self.oriented else "boundary"
+
+    @property
+    def best_threshold(self) -> float:
+        """The threshold of the headline curve's ODS."""
+        return self.curves[self.headline].best().threshold
+
+    def metrics(self) -> dict[str, Any]:
+        """Returns ODS, OIS and AP of each scored curve, the number of images and the protocol."""
+        everything = np.ones((1, len(self.names)))
+        return {
+            **{
+                curve: dict(
+                    zip(SUMMARIES, self._summarise(curve, everything)[0].tolist(), strict=True)
+                )
+                for curve in self.scored
+            },
+            "images": len(self.names),
+            "protocol": {**dataclasses.asdict(self.protocol), "matcher": self.matcher},
+        }
+
+    def per_image(self, curve: str) -> list[Point]:
+        """Returns each image's best point on `curve`, in the order of `names`."""
+        levels = self.protocol.levels
+        return [Curve(levels, *scores.rates(counts, curve)).best() for counts in self.counts]
+
+    @functools.cached_property
+    def intervals(self) -> dict[str, dict[str, list[float]]]:
+        """The 95% interval of each score, from a seeded bootstrap over images."""
+        images = len(self.names)
+        weights = np.random.default_rng(0).multinomial(images, [1 / images] * images, RESAMPLES)
+        found = {}
+        for curve in self.scored:
+            ends = np.percentile(self._summarise(curve, weights.astype(float)), [2.5, 97.5], axis=0)
+            found[curve] = dict(zip(SUMMARIES, ends.T.tolist(), strict=True))
+        return found
+
+    def _summarise(self, curve: str, weights: np.ndarray) -> np.ndarray:
+        return scores.summarise(self.counts, self.protocol.levels, curve, weights)

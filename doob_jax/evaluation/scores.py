@@ -1,0 +1,86 @@
+"""Precision–recall curves, and their summaries ODS, OIS and AP."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from doob_jax.evaluation.counts import Counts
+
+CURVES = ("boundary", "occlusion", "occlusion_strict", "accuracy")
+SCORED = CURVES[:3]  # `accuracy` is only plotted
+_STEPS = np.linspace(0, 1, 100)
+
+
+class Point(NamedTuple):
+    """A point on a curve."""
+
+    threshold: float
+    recall: float
+    precision: float
+    f: float
+
+
+class Curve(NamedTuple):
+    """Recall and precision at rising thresholds, each [T]."""
+
+    thresholds: np.ndarray
+    recall: np.ndarray
+    precision: np.ndarray
+
+    def best(self) -> Point:
+        """Returns the best F along straight lines between the thresholds: ODS, on summed counts."""
+        table = np.stack(self)[..., None]
+        if len(self.thresholds) > 1:
+            table = table[:, :-1] + _STEPS * np.diff(table, axis=1)
+        threshold, recall, precision = table.reshape(3, -1)
+        f = f_measure(recall, precision)
+        return Point(*(float(each[f.argmax()]) for each in (threshold, recall, precision, f)))
+
+    def average_precision(self) -> float:
+        """Returns the area under the part of the recall axis that the curve reaches."""
+        recall, first = np.unique(self.recall, return_index=True)
+        if len(recall) < 2:
+            return 0.0
+        samples = np.interp(np.arange(101) / 100, recall, self.precision[first], left=0, right=0)
+        return float(samples.sum() / 100)
+
+
+def f_measure(recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Returns the harmonic mean, or 0 where both are 0."""
+    return _ratio(2 * recall * precision, recall + precision)
+
+
+def rates(counts: np.ndarray, curve: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns recall and precision [..., T] on one of `CURVES`, from counts [..., 9, T]."""
+    c = Counts(*np.moveaxis(counts, -2, 0))
+    if curve == "boundary":
+        return _ratio(c.matched_truth, c.total_truth), _ratio(c.matched_pred, c.total_pred)
+    found = c.oriented_truth if curve == "occlusion_strict" else c.judged_matched_truth
+    unmatched = 0 if curve == "accuracy" else c.total_pred - c.matched_pred
+    return _ratio(found, c.judged_truth), _ratio(c.oriented_pred, c.judged_matched_pred + unmatched)
+
+
+def at_best_thresholds(counts: np.ndarray, curve: str) -> np.ndarray:
+    """Returns each image's counts at its first best threshold: [I, 9, T] to [I, 9, 1].
+
+    Their sum gives OIS.
+    """
+    best = f_measure(*rates(counts, curve)).argmax(axis=-1)
+    return np.take_along_axis(counts, best[:, None, None], axis=-1)
+
+
+def summarise(
+    counts: np.ndarray, levels: np.ndarray, curve: str, weights: np.ndarray
+) -> np.ndarray:
+    """Returns ODS, OIS and AP [S, 3] for S samples of the images.
+
+    `counts` is [I, 9, T], and `weights` [S, I] says how often each sample takes each image.
+    """
+    curves = [Curve(levels, *rates(total, curve)) for total in np.tensordot(weights, counts, 1)]
+    ois = f_measure(*rates(np.tensordot(weights, at_best_thresholds(counts, curve), 1), curve))
+    ods, ap = [each.best().f for each in curves], [each.average_precision() for each in curves]
+    return np.column_stack([ods, ois, ap])
+
+
+def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return part / np.where(whole == 0, 1, whole)
