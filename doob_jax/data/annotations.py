@@ -1,5 +1,6 @@
 """Ground truth: one person's boundaries and orientations, from each format in use."""
 
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from doob_jax.data.files import atomic_path, reading
+from doob_jax.data.files import reading, write_bytes
 from doob_jax.data.images import check_size, read_map
 from doob_jax.data.matlab import read_mat
 from doob_jax.errors import UserError
@@ -48,13 +49,14 @@ def write_annotations(path: Path, annotations: Sequence[Annotation]) -> None:
     import h5py
 
     shape = (len(annotations), 2, *annotations[0].boundary.shape)
-    with atomic_path(path) as partial, open(partial, "w+b") as stream:
-        with h5py.File(stream, "w") as file:
-            file.attrs["format_version"] = LABEL_FORMAT_VERSION
-            label = file.create_dataset("label", shape, np.float32, compression=1)
-            for index, (boundary, theta) in enumerate(annotations):
-                label[index, 0] = boundary.astype(np.float32)
-                label[index, 1] = np.where(boundary, np.nan if theta is None else theta, 0)
+    stream = io.BytesIO()  # so that a full disk is a plain OSError, not a failure inside HDF5
+    with h5py.File(stream, "w") as file:
+        file.attrs["format_version"] = LABEL_FORMAT_VERSION
+        label = file.create_dataset("label", shape, np.float32, compression=1)
+        for index, (boundary, theta) in enumerate(annotations):
+            label[index, 0] = boundary.astype(np.float32)
+            label[index, 1] = np.where(boundary, np.nan if theta is None else theta, 0)
+    write_bytes(path, stream.getvalue())
 
 
 def _checked(boundary: np.ndarray, theta: np.ndarray | None) -> Annotation:

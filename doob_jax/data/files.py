@@ -23,6 +23,10 @@ def atomic_path(path: Path) -> Iterator[Path]:
     try:
         yield partial
         os.replace(partial, path)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, str(partial)):
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from error  # the name users know
     finally:
         partial.unlink(missing_ok=True)
 
@@ -45,10 +49,15 @@ def reading(path: Path | str) -> Iterator[None]:
         raise UserError(f"{path}: cannot be read ({cause})") from error
 
 
-def write_text(path: Path, text: str) -> None:
-    """Writes UTF-8 text atomically."""
+def write_bytes(path: Path, content: bytes) -> None:
+    """Writes a file atomically."""
     with atomic_path(path) as partial:
-        partial.write_text(text, encoding="utf-8")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    """Writes UTF-8 text atomically. Stray bytes from a file's name are written as escapes."""
+    write_bytes(path, text.encode("utf-8", "backslashreplace"))
 
 
 def natural_key(path: Path) -> list[str | int]:

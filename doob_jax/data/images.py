@@ -1,15 +1,16 @@
 """Reading photos and one-channel maps in the forms people have them, and writing PNG."""
 
 import contextlib
+import io
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from doob_jax.data.files import atomic_path, reading
+from doob_jax.data.files import reading, write_bytes
 from doob_jax.errors import UserError
 
 IMAGE_SUFFIXES = frozenset(
@@ -58,6 +59,19 @@ def read_image(path: Path | str) -> np.ndarray:
     """Returns a photo as viewers show it: uint8 RGB [H, W, 3], upright, transparency white."""
     with reading(path):
         return decode_image(Path(path))
+
+
+def portable_image(path: Path) -> tuple[bytes, tuple[int, int]]:
+    """Returns JPEG or PNG bytes that any decoder reads as `read_image` does, and (H, W)."""
+    pixels = read_image(path)
+    with reading(path), Image.open(path) as image:
+        is_plain = (
+            image.format in ("JPEG", "PNG")
+            and image.mode == "RGB"
+            and not image.has_transparency_data
+            and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        )
+        return path.read_bytes() if is_plain else encode_png(pixels), pixels.shape[:2]
 
 
 def as_rgb(array: np.ndarray) -> np.ndarray:
@@ -130,7 +144,13 @@ def _read_array(path: Path) -> np.ndarray:
     return np.array(values)
 
 
+def encode_png(array: np.ndarray) -> bytes:
+    """Returns uint8 grey or RGB, or uint16 grey, as a PNG file's bytes."""
+    stream = io.BytesIO()
+    Image.fromarray(array).save(stream, format="PNG", compress_level=1)
+    return stream.getvalue()
+
+
 def write_png(path: Path, array: np.ndarray) -> None:
-    """Writes uint8 grey or RGB, or uint16 grey, atomically."""
-    with atomic_path(path) as partial:
-        Image.fromarray(array).save(partial, format="PNG", compress_level=1)
+    """Writes `encode_png(array)` atomically."""
+    write_bytes(path, encode_png(array))

@@ -1,0 +1,129 @@
+"""Data sets of labelled images: their record, and reading it back as an `Example`."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from doob_jax.data.annotations import Annotation, read_annotations
+from doob_jax.data.examples import Example
+from doob_jax.data.files import files_by_stem
+from doob_jax.data.images import IMAGE_SUFFIXES, decode_image, portable_image
+from doob_jax.errors import UserError
+from tfds_builders.base import Record, SourceBuilder
+from tfds_builders.sources import Item
+
+
+class LabelledImageBuilder(SourceBuilder, skip_registration=True):
+    """Images with all their annotations. An item's files are the image and its label file."""
+
+    VERSION = tfds.core.Version("1.0.0")
+
+    @classmethod
+    def pair(cls, labels: Mapping[str, Path], image_folder: Path) -> list[Item]:
+        """Returns each label file with the image of the same id."""
+        images = files_by_stem(image_folder, IMAGE_SUFFIXES)
+        if absent := [path for name, path in labels.items() if name not in images]:
+            others = f" (nor have {len(absent) - 1} more label files)" if absent[1:] else ""
+            raise cls.missing(f"{absent[0]}: has no image in {image_folder}{others}")
+        return [Item(name, (images[name], path)) for name, path in labels.items()]
+
+    def features(self) -> tfds.features.FeaturesDict:
+        # Boundaries are about 1% of the pixels, so a list of them is small and quick to decode.
+        return tfds.features.FeaturesDict(
+            {
+                "id": tfds.features.Text(),
+                "image": tfds.features.Image(shape=(None, None, 3)),
+                "boundary_pixels": tfds.features.Tensor(
+                    shape=(None, 3),
+                    dtype=np.int32,
+                    encoding="bytes",
+                    doc="(annotation, y, x) of each boundary pixel",
+                ),
+                "theta": tfds.features.Tensor(
+                    shape=(None,),
+                    dtype=np.float32,
+                    encoding="bytes",
+                    doc="each boundary pixel's orientation by the left rule; NaN if unknown",
+                ),
+                "has_theta": tfds.features.Tensor(
+                    shape=(None,),
+                    dtype=np.bool_,
+                    encoding="bytes",
+                    doc="for each annotation, whether it has orientations",
+                ),
+            }
+        )
+
+    def encode(self, item: Item) -> Record:
+        image_path, label_path = item.files
+        image, (height, width) = portable_image(image_path)
+        annotations = read_annotations(label_path)
+        rows, columns = annotations[0].boundary.shape
+        if (rows, columns) != (height, width):
+            hint = " as its EXIF data turns it" if (rows, columns) == (width, height) else ""
+            raise UserError(
+                f"{label_path}: is {columns}×{rows}, but {image_path} is {width}×{height}{hint}"
+            )
+        boundaries = np.stack([annotation.boundary for annotation in annotations])
+        angles = [
+            np.full(np.count_nonzero(boundary), np.nan, np.float32)
+            if theta is None
+            else theta[boundary]
+            for boundary, theta in annotations
+        ]
+        pixels = np.unravel_index(np.flatnonzero(boundaries), boundaries.shape)
+        return {
+            "id": item.id.encode("utf-8", "backslashreplace"),
+            "image": image,
+            "boundary_pixels": np.stack(pixels, axis=1, dtype=np.int32),
+            "theta": np.concatenate(angles),
+            "has_theta": np.array([theta is not None for _, theta in annotations]),
+        }
+
+    def summarise(self, record: Record) -> int:
+        """Counts the annotations that have a boundary pixel."""
+        return len(np.unique(record["boundary_pixels"][:, 0]))
+
+
+class ExampleSplit(Sequence[Example]):
+    """A built split, one `Example` an image, decoded when asked for.
+
+    Attributes:
+        ids: Each example's id.
+        annotation_counts: How many of each example's annotations have a boundary pixel.
+    """
+
+    def __init__(self, builder: SourceBuilder, split: str) -> None:
+        self.ids: list[str] = builder.ids(split)
+        self.annotation_counts: list[int] = builder.summaries(split)
+        self._name = f"{builder.name}/{split}@{builder.fingerprint}"
+        self._records = builder.as_data_source(
+            split, decoders={"image": tfds.decode.SkipDecoding()}
+        )
+
+    def __repr__(self) -> str:
+        return f"ExampleSplit({self._name})"  # Grain compares this when it restores a position
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: Any) -> Any:
+        position = range(len(self))[index]
+        if isinstance(position, range):
+            return [self[each] for each in position]
+        record = self._records[position]
+        image = decode_image(io.BytesIO(record["image"]))
+        owners, rows, columns = record["boundary_pixels"].T
+        annotations = []
+        for number, has_theta in enumerate(record["has_theta"]):
+            own = owners == number
+            boundary = np.zeros(image.shape[:2], bool)
+            boundary[rows[own], columns[own]] = True
+            theta = np.zeros(image.shape[:2], np.float32)
+            theta[rows[own], columns[own]] = record["theta"][own]
+            annotations.append(Annotation(boundary, theta if has_theta else None))
+        return Example(self.ids[position], image, annotations)
