@@ -52,6 +52,18 @@ def flip(theta: Array) -> Array:
     return wrap(-theta)
 
 
+def as_arrows(predicted: Array) -> Array:
+    """Returns tangents [..., 2] from what a network gives: θ as [..., 1], or those tangents."""
+    if predicted.shape[-1] == 2:
+        return predicted
+    return _namespace(predicted).concat(tangent(predicted), axis=-1)
+
+
+def flip_arrows(arrows: Array) -> Array:
+    """Returns what `flip` does to tangents [..., 2] of any length."""
+    return arrows * np.array([1, -1], np.float32)
+
+
 def rotate(theta: Array, turns: int) -> Array:
     """Returns θ after `np.rot90(image, turns)`."""
     return wrap(theta - turns * math.pi / 2)

@@ -1,0 +1,125 @@
+"""Seeded training crops, with boundaries kept thin and θ kept true."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from doob_jax import orientation
+from doob_jax.data.annotations import Annotation
+
+
+@dataclasses.dataclass(frozen=True)
+class Augmentation:
+    """What may vary between crops of one image. The defaults change nothing but the place."""
+
+    crop: int = 320  # side of the square, in pixels
+    flip: bool = False  # mirror half the crops
+    quarter_turns: bool = False  # turn by 0°, 90°, 180° or 270°
+    zoom: tuple[float, float] = (1.0, 1.0)  # range of the scale, log-uniform
+    stretch: float = 1.0  # largest change of the aspect ratio
+    tilt: float = 0.0  # largest rotation, in degrees
+    colour: float = 0.0  # strength of the changes to gain, gamma and saturation
+
+
+class Crop(NamedTuple):
+    """One training example, [S, S] but for the image."""
+
+    image: np.ndarray  # uint8 [S, S, 3]
+    boundary: np.ndarray  # bool
+    theta: np.ndarray  # float32; NaN where unknown or off the boundary
+    valid: np.ndarray  # bool; false where the crop reaches past the image
+
+
+def warp_labels(
+    annotation: Annotation, affine: np.ndarray, side: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns [side, side] boundary and θ under a 2×3 map of (x, y).
+
+    Resampling would break or thicken the lines, so each link between neighbouring boundary pixels
+    is drawn afresh.
+    """
+    padded = np.pad(annotation.boundary, 1)
+    y, x = np.divmod(np.flatnonzero(annotation.boundary), annotation.boundary.shape[1])
+    steps = np.array([(0, 0), (1, 0), (0, 1), (1, 1), (-1, 1)])
+    pixel, link = np.nonzero(padded[y[:, None] + 1 + steps[:, 1], x[:, None] + 1 + steps[:, 0]])
+    linear, shift = affine[:, :2], affine[:, 2]
+    origins = np.stack([x[pixel], y[pixel]], axis=1)
+    starts = np.floor(origins @ linear.T + shift + 0.5)
+    moves = np.floor((origins + steps[link]) @ linear.T + shift + 0.5) - starts
+    lengths = np.abs(moves).max(axis=1).clip(min=1).astype(int)
+    line = np.repeat(np.arange(len(starts)), lengths)
+    along = (np.arange(len(line)) - (lengths.cumsum() - lengths)[line]) / lengths[line]
+    points = np.rint(starts[line] + along[:, None] * moves[line]).astype(int)
+    inside = ((points >= 0) & (points < side)).all(axis=1)
+    (columns, rows), source = points[inside].T, pixel[line[inside]]
+
+    boundary = np.zeros((side, side), bool)
+    boundary[rows, columns] = True
+    theta = np.full((side, side), np.nan, np.float32)
+    if annotation.theta is not None:
+        angles = annotation.theta[y[source], x[source]]
+        only_scales = np.array_equal(linear, linear[0, 0] * np.eye(2))  # then θ stays exact
+        theta[rows, columns] = angles if only_scales else orientation.transform(angles, linear)
+    return boundary, theta
+
+
+def _random_affine(
+    shape: tuple[int, ...], scale: float, options: Augmentation, rng: np.random.Generator
+) -> np.ndarray:
+    """Returns the 2×3 map from the image's (x, y) to the crop's."""
+    scale *= math.exp(rng.uniform(*np.log(options.zoom)))
+    stretch = options.stretch ** rng.uniform(-0.5, 0.5)
+    scales = np.array([scale * stretch, scale / stretch])
+    angle = math.radians(options.tilt * rng.uniform(-1, 1))
+    turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    slack = np.rint(np.array(shape[1::-1]) * scales).astype(int) - options.crop
+    corner = rng.integers(slack.clip(max=0), slack.clip(min=0), endpoint=True)
+    centre = np.full(2, (options.crop - 1) / 2)
+    return np.column_stack([turn * scales, turn @ ((scales - 1) / 2 - corner - centre) + centre])
+
+
+def _warp_image(image: np.ndarray, affine: np.ndarray, side: int) -> np.ndarray:
+    shrink = math.sqrt(np.linalg.det(affine[:, :2]))
+    if shrink < 0.7:  # average first, or fine texture aliases
+        size = np.ceil(np.array(image.shape[1::-1]) * shrink).astype(int)
+        factors = image.shape[1::-1] / size
+        image = cv2.resize(image, size.tolist(), interpolation=cv2.INTER_AREA)
+        affine = np.column_stack([affine[:, :2] * factors, affine @ [*(factors - 1) / 2, 1]])
+    return cv2.warpAffine(image, affine, (side, side), borderMode=cv2.BORDER_REFLECT)
+
+
+def _recolour(image: np.ndarray, strength: float, rng: np.random.Generator) -> np.ndarray:
+    gain, gamma, saturation = np.exp(strength * rng.uniform(-1, 1, 3) * (0.6, 0.8, 1.5))
+    balance = np.exp(strength * rng.uniform(-0.25, 0.25, (3, 1)))
+    if rng.random() < strength / 4:
+        saturation = 0.0
+    mixing = saturation * np.eye(3) + (1 - saturation) * np.array([0.299, 0.587, 0.114])
+    curve = np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)
+    return cv2.LUT(cv2.transform(image, gain * balance * mixing), curve)
+
+
+def random_crop(
+    image: np.ndarray,
+    annotation: Annotation,
+    scale: float,
+    options: Augmentation,
+    rng: np.random.Generator,
+) -> Crop:
+    """Returns a crop of `image` enlarged by `scale`. The draws do not depend on the annotation."""
+    side = options.crop
+    affine = _random_affine(image.shape, scale, options, rng)
+    inside = np.ones(image.shape[:2], np.uint8)
+    valid = cv2.warpAffine(inside, affine, (side, side), flags=cv2.INTER_NEAREST) > 0
+    image = _warp_image(image, affine, side)
+    if options.colour:
+        image = _recolour(image, options.colour, rng)
+    boundary, theta = warp_labels(annotation, affine, side)
+    mirrored = options.flip and rng.random() < 0.5
+    turns = int(rng.integers(4)) if options.quarter_turns else 0
+    angles = orientation.flip(theta[boundary]) if mirrored else theta[boundary]
+    theta[boundary] = orientation.rotate(angles, turns)
+    arrays = (image, boundary, theta, valid)
+    return Crop(*(np.rot90(np.fliplr(array) if mirrored else array, turns) for array in arrays))

@@ -1,0 +1,41 @@
+"""The model that a run starts from."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from doob_jax.errors import UserError
+from doob_jax.inference.weights import load_model
+from doob_jax.models.network import Architecture, Model, Network, initialise, load_context
+from doob_jax.models.pretrained import load_encoder
+
+ADJUSTABLE = ("area", "context_stride", "dropout", "mirror")  # these leave the weights' meaning be
+
+
+def fresh_network(keys: Mapping[str, Any], pretrained: str, seed: int, dtype: Any) -> Network:
+    """Returns a new network with the given architecture keys and, if named, encoder weights."""
+    architecture = Architecture(**keys)
+    encoder = load_context(architecture, dtype)
+    variables = initialise(architecture.build(), encoder, seed)
+    if pretrained:
+        variables = load_encoder(variables, pretrained)
+    return Network(jax.device_put(variables), encoder, architecture, dtype)
+
+
+def stored_network(keys: Mapping[str, Any], init: str, dtype: Any) -> Network:
+    """Returns a trained network to fine-tune, which the architecture keys must not contradict."""
+    stored = load_model(init)
+    clashes = [
+        f"model.{key}={value!r} where it has {getattr(stored.architecture, key)!r}"
+        for key, value in keys.items()
+        if key not in ADJUSTABLE and value != getattr(stored.architecture, key)
+    ]
+    if clashes:
+        raise UserError(
+            f"train.init={init} is another network: the config sets {', '.join(clashes)}. "
+            "The custom config takes any model."
+        )
+    architecture = dataclasses.replace(stored.architecture, **keys)
+    return Network.create(Model(architecture, stored.variables), dtype)
