@@ -1,0 +1,131 @@
+"""Pictures of one image's boundaries: arrows over the photo, the boundary map and a relief."""
+
+import math
+
+import cv2
+import numpy as np
+
+from doob_jax import orientation
+from doob_jax.inference.contours import find_contours
+
+LINE_COLOUR = (255, 45, 85)
+UNKNOWN_COLOUR = (0, 220, 255)
+_ARROW_COLOUR = (255, 235, 60)
+_OUTLINE_COLOUR = (25, 15, 30)
+
+_BASE_SIDE = 480  # strokes have their stated size on an image of this many pixels squared
+_ARROW_SPACING = 24
+_ARROW_HEAD = np.array([[4.5, 0.0], [-3.5, 3.2], [-1.8, 0.0], [-3.5, -3.2]])  # pointing along +x
+_TRACING_SIDE = 1000  # larger maps are traced on a coarser grid, which no screen can tell apart
+_SUBPIXEL_BITS = 4
+
+
+def stroke_scale(shape: tuple[int, ...]) -> float:
+    """Returns how much to enlarge strokes, so that they look alike at any size (H, W)."""
+    return max(1.0, math.sqrt(shape[0] * shape[1]) / _BASE_SIDE)
+
+
+def arrow_heads(points: np.ndarray, scale: float) -> np.ndarray:
+    """Returns the corners [arrows, 4, 2] of heads spaced evenly along a path [N, 2] of (x, y)."""
+    travelled = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
+    count = int(travelled[-1] / (_ARROW_SPACING * scale) + 0.6)
+    stops = (np.arange(count) + 0.5) * travelled[-1] / max(count, 1)
+    stops = stops[:, None] + np.array([-5, 0, 5]) * scale
+    # As complex numbers, turning the head is a product.
+    behind, centre, ahead = np.interp(stops, travelled, points @ np.array([1, 1j])).T
+    heading = np.exp(1j * np.angle(ahead - behind))
+    corners = centre[:, None] + heading[:, None] * (_ARROW_HEAD @ np.array([1, 1j])) * scale
+    return np.stack([corners.real, corners.imag], axis=-1)
+
+
+def draw_arrows(
+    image: np.ndarray, thin: np.ndarray, tangent: np.ndarray, threshold: float
+) -> np.ndarray:
+    """Returns uint8 RGB `image` with the contours that reach `threshold` drawn over it.
+
+    Arrows have the occluder on their left. Where `tangent` is NaN, a contour is drawn in
+    `UNKNOWN_COLOUR` with no arrows.
+    """
+    scale = stroke_scale(image.shape)
+    thin, tangent, step = _coarsen(thin, tangent, threshold)
+
+    def paths(strength: np.ndarray, theta: np.ndarray) -> list[tuple[np.ndarray, bool]]:
+        contours = find_contours(strength, theta, threshold)
+        return [((_smooth(c.points) + 0.5) * step - 0.5, c.closed) for c in contours]
+
+    directed = paths(thin, tangent)
+    is_unknown = np.isnan(tangent)
+    undirected = paths(thin * is_unknown, np.zeros_like(tangent)) if is_unknown.any() else []
+    heads = [(head, True) for path, _ in directed for head in arrow_heads(path, scale)]
+
+    picture = cv2.convertScaleAbs(image, alpha=0.8)
+    _stroke(picture, undirected, UNKNOWN_COLOUR, 1.6 * scale)
+    _stroke(picture, directed, LINE_COLOUR, 1.6 * scale)
+    _stroke(picture, heads, _OUTLINE_COLOUR, 1.6 * scale)
+    for head, _ in heads:
+        cv2.fillPoly(picture, [_fixed_point(head)], _ARROW_COLOUR, cv2.LINE_AA, _SUBPIXEL_BITS)
+    return picture
+
+
+def draw_boundary(boundary: np.ndarray) -> np.ndarray:
+    """Returns probabilities [H, W] as uint8 grey, dark on white as papers print them."""
+    return cv2.convertScaleAbs(np.asarray(boundary, np.float32), alpha=-255, beta=255)
+
+
+def draw_relief(
+    image: np.ndarray, thin: np.ndarray, tangent: np.ndarray, threshold: float
+) -> np.ndarray:
+    """Returns uint8 RGB of the scene as a relief, in which occluders stand out from the rest."""
+    thin, tangent, step = _coarsen(thin, tangent, threshold)
+    scale = stroke_scale(thin.shape)
+    steps = [np.nan_to_num(part) * (thin > 0) for part in orientation.normal(tangent)]
+    height = cv2.GaussianBlur(_integrate(*steps, reach=14 * scale), (0, 0), 0.7 * scale)
+    slope_x, slope_y = (cv2.Sobel(height, cv2.CV_32F, *axis) / 8 for axis in ((1, 0), (0, 1)))
+    light = 0.72 + 0.42 * height + 0.6 * scale * (slope_x + slope_y)  # from the upper left
+    shade = np.rint(np.clip(light, 0, 1) * 255).astype(np.uint8)
+    shade = cv2.resize(shade, None, fx=step, fy=step)[: image.shape[0], : image.shape[1]]
+    stone = cv2.convertScaleAbs(image, alpha=0.3, beta=195)
+    return cv2.multiply(stone, cv2.cvtColor(shade, cv2.COLOR_GRAY2RGB), scale=1.08 / 255)
+
+
+def _coarsen(
+    thin: np.ndarray, tangent: np.ndarray, threshold: float
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """Returns the pixels that reach `threshold` on a grid of bounded size, and the grid's step."""
+    thin, tangent = np.asarray(thin), np.asarray(tangent)
+    step = max(1, round(math.sqrt(thin.size) / _TRACING_SIDE))
+    y, x = np.divmod(np.flatnonzero(thin >= max(threshold, 1e-6)), thin.shape[1])
+    coarse = np.zeros((2, *(math.ceil(side / step) for side in thin.shape)), np.float32)
+    coarse[:, y // step, x // step] = thin[y, x], tangent[y, x]
+    return coarse[0], coarse[1], step
+
+
+def _smooth(points: np.ndarray) -> np.ndarray:
+    """Takes the pixel staircase out of a path."""
+    return cv2.GaussianBlur(points.astype(np.float32), (1, 5), 0, borderType=cv2.BORDER_REPLICATE)
+
+
+def _fixed_point(points: np.ndarray) -> np.ndarray:
+    return np.rint(points * 2**_SUBPIXEL_BITS).astype(np.int32)
+
+
+def _stroke(
+    picture: np.ndarray, paths: list[tuple[np.ndarray, bool]], colour: tuple[int, ...], width: float
+) -> None:
+    thickness = max(1, round(width) - 1)  # smoothing adds about a pixel
+    for path, closed in paths:
+        corners = [_fixed_point(path)]
+        cv2.polylines(picture, corners, closed, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def _integrate(slope_x: np.ndarray, slope_y: np.ndarray, *, reach: float) -> np.ndarray:
+    """Returns the surface nearest to having these slopes that falls to 0 within about `reach`."""
+    rows, columns = slope_x.shape
+    size = [cv2.getOptimalDFTSize(side + int(4 * reach)) for side in (rows, columns)]
+    wave_y = 2 * np.pi * np.fft.fftfreq(size[0]).astype(np.float32)[:, None]
+    wave_x = 2 * np.pi * np.fft.rfftfreq(size[1]).astype(np.float32)
+    divergence = 1j * (
+        np.sin(wave_x) * np.fft.rfft2(slope_x, size) + np.sin(wave_y) * np.fft.rfft2(slope_y, size)
+    )
+    screened_laplacian = 2 * np.cos(wave_x) + 2 * np.cos(wave_y) - 4 - reach**-2
+    return np.fft.irfft2(divergence / screened_laplacian, size)[:rows, :columns].astype(np.float32)
