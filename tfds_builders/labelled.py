@@ -11,8 +11,7 @@ import tensorflow_datasets as tfds
 from doob_jax.data.annotations import Annotation, read_annotations
 from doob_jax.data.examples import Example
 from doob_jax.data.files import files_by_stem
-from doob_jax.data.images import IMAGE_SUFFIXES, decode_image, portable_image
-from doob_jax.errors import UserError
+from doob_jax.data.images import IMAGE_SUFFIXES, check_same_size, decode_image, portable_image
 from tfds_builders.base import Record, SourceBuilder
 from tfds_builders.sources import Item
 
@@ -60,14 +59,9 @@ class LabelledImageBuilder(SourceBuilder, skip_registration=True):
 
     def encode(self, item: Item) -> Record:
         image_path, label_path = item.files
-        image, (height, width) = portable_image(image_path)
+        image, shape = portable_image(image_path)
         annotations = read_annotations(label_path)
-        rows, columns = annotations[0].boundary.shape
-        if (rows, columns) != (height, width):
-            hint = " as its EXIF data turns it" if (rows, columns) == (width, height) else ""
-            raise UserError(
-                f"{label_path}: is {columns}×{rows}, but {image_path} is {width}×{height}{hint}"
-            )
+        check_same_size(label_path, annotations[0].boundary.shape, image_path, shape)
         boundaries = np.stack([annotation.boundary for annotation in annotations])
         angles = [
             np.full(np.count_nonzero(boundary), np.nan, np.float32)

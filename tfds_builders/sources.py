@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from doob_jax.data.files import reading
+from doob_jax.data.files import file_digest
 
 
 class Item(NamedTuple):
@@ -26,13 +26,8 @@ def fingerprint(listing: Listing) -> str:
     digest = hashlib.sha256()
     items = [(split, item) for split in sorted(listing) for item in listing[split]]
     for split, item in tqdm(items, "Checking the source", delay=2, leave=False, disable=None):
-        digest.update(json.dumps([split, item.id, *map(_file_digest, item.files)]).encode())
+        digest.update(json.dumps([split, item.id, *map(file_digest, item.files)]).encode())
     return digest.hexdigest()
-
-
-def _file_digest(path: Path) -> str:
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def batches(items: Sequence[Item], max_bytes: int) -> Iterator[Sequence[Item]]:

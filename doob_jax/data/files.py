@@ -1,10 +1,11 @@
 """Finding users' files, and writing ours so that none is ever left half done."""
 
 import contextlib
+import hashlib
 import os
 import re
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from doob_jax.errors import UserError
@@ -82,8 +83,12 @@ def read_ids(path: Path) -> list[str]:
     """Returns the distinct ids in a text file of one id, file name or path a line, in order."""
     with reading(path):
         lines = [line.strip() for line in path.read_text(encoding="utf-8-sig").splitlines()]
-    names = (re.split(r"[/\\]", line)[-1] for line in lines if line)
-    return list(dict.fromkeys(_KNOWN_SUFFIX.sub("", name) for name in names))
+    return list(dict.fromkeys(id_of(line) for line in lines if line))
+
+
+def id_of(name: str) -> str:
+    """Returns the id that a user's id, file name or path stands for."""
+    return _KNOWN_SUFFIX.sub("", re.split(r"[/\\]", name)[-1])
 
 
 def find_root(folder: Path, *markers: str) -> Path | None:
@@ -121,3 +126,28 @@ def files_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
                 f"{folder}: {found[path.stem].name} and {path.name} share an id; keep one of them"
             )
     return found
+
+
+def gather_files(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]:
+    """Returns the named files, and those with `suffixes` in the named folders, each once.
+
+    A folder that holds none but has a single subfolder, as after unpacking, stands for that one.
+    """
+    found: dict[Path, Path] = {}
+    for path in paths:
+        files = [path]
+        if path.is_dir():
+            files = list_files(path, suffixes)
+            if not files and len(inner := list_folders(path)) == 1:
+                files = list_files(inner[0], suffixes)
+            if not files:
+                raise UserError(f"{path}: holds no {', '.join(sorted(suffixes))} file")
+        for file in files:
+            found.setdefault(file.parent.resolve() / file.name, file)
+    return list(found.values())
+
+
+def file_digest(path: Path) -> str:
+    """Returns the SHA-256 of a file's content."""
+    with reading(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

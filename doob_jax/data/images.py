@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from doob_jax.data.files import reading, write_bytes
 from doob_jax.errors import UserError
@@ -18,6 +18,7 @@ IMAGE_SUFFIXES = frozenset(
 )
 MAP_SUFFIXES = frozenset({".bmp", ".npy", ".pfm", ".pgm", ".png", ".tif", ".tiff"})
 MAX_PIXELS = 80_000_000
+_STAMP_KEY = "doob_jax source"
 
 
 def check_size(height: int, width: int) -> None:
@@ -26,6 +27,16 @@ def check_size(height: int, width: int) -> None:
         raise UserError(f"a size of {width}×{height} has no pixels")
     if height * width > MAX_PIXELS:
         raise UserError(f"{width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
+
+
+def check_same_size(
+    labels: Path, label_shape: tuple[int, ...], image: Path, image_shape: tuple[int, ...]
+) -> None:
+    """Refuses labels whose (H, W) is not their image's."""
+    if label_shape != image_shape:
+        sizes = [f"{width}×{height}" for height, width in (label_shape, image_shape)]
+        hint = ", upright by its EXIF data" if label_shape == image_shape[::-1] else ""
+        raise UserError(f"{labels}: is {sizes[0]}, but {image} is {sizes[1]}{hint}")
 
 
 @contextlib.contextmanager
@@ -144,13 +155,25 @@ def _read_array(path: Path) -> np.ndarray:
     return np.array(values)
 
 
-def encode_png(array: np.ndarray) -> bytes:
-    """Returns uint8 grey or RGB, or uint16 grey, as a PNG file's bytes."""
+def encode_png(array: np.ndarray, stamp: str = "") -> bytes:
+    """Returns uint8 grey or RGB, or uint16 grey, as a PNG file's bytes, with `stamp` as a note."""
+    notes = PngImagePlugin.PngInfo()
+    if stamp:
+        notes.add_text(_STAMP_KEY, stamp)
     stream = io.BytesIO()
-    Image.fromarray(array).save(stream, format="PNG", compress_level=1)
+    Image.fromarray(array).save(stream, format="PNG", compress_level=1, pnginfo=notes)
     return stream.getvalue()
 
 
-def write_png(path: Path, array: np.ndarray) -> None:
-    """Writes `encode_png(array)` atomically."""
-    write_bytes(path, encode_png(array))
+def write_png(path: Path, array: np.ndarray, stamp: str = "") -> None:
+    """Writes `encode_png(array, stamp)` atomically."""
+    write_bytes(path, encode_png(array, stamp))
+
+
+def read_stamp(path: Path) -> str:
+    """Returns the stamp that `write_png` left in a file, or "" for any other file or none."""
+    try:
+        with PngImagePlugin.PngImageFile(path) as image:
+            return image.info.get(_STAMP_KEY, "")
+    except (OSError, SyntaxError, ValueError):
+        return ""

@@ -1,6 +1,7 @@
 """Pictures of one image's boundaries: arrows over the photo, the boundary map and a relief."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -15,7 +16,9 @@ _OUTLINE_COLOUR = (25, 15, 30)
 
 _BASE_SIDE = 480  # strokes have their stated size on an image of this many pixels squared
 _ARROW_SPACING = 24
-_ARROW_HEAD = np.array([[4.5, 0.0], [-3.5, 3.2], [-1.8, 0.0], [-3.5, -3.2]])  # pointing along +x
+_ARROW_HEAD = np.array([4.2, -3 + 2.3j, -1.8, -3 - 2.3j])  # corners as x + iy, pointing along x
+_ARROW_ROOM = 6
+_NEIGHBOURS = np.array([x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)])
 _TRACING_SIDE = 1000  # larger maps are traced on a coarser grid, which no screen can tell apart
 _SUBPIXEL_BITS = 4
 
@@ -25,17 +28,25 @@ def stroke_scale(shape: tuple[int, ...]) -> float:
     return max(1.0, math.sqrt(shape[0] * shape[1]) / _BASE_SIDE)
 
 
-def arrow_heads(points: np.ndarray, scale: float) -> np.ndarray:
-    """Returns the corners [arrows, 4, 2] of heads spaced evenly along a path [N, 2] of (x, y)."""
-    travelled = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
-    count = int(travelled[-1] / (_ARROW_SPACING * scale) + 0.6)
-    stops = (np.arange(count) + 0.5) * travelled[-1] / max(count, 1)
-    stops = stops[:, None] + np.array([-5, 0, 5]) * scale
-    # As complex numbers, turning the head is a product.
-    behind, centre, ahead = np.interp(stops, travelled, points @ np.array([1, 1j])).T
-    heading = np.exp(1j * np.angle(ahead - behind))
-    corners = centre[:, None] + heading[:, None] * (_ARROW_HEAD @ np.array([1, 1j])) * scale
-    return np.stack([corners.real, corners.imag], axis=-1)
+def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:
+    """Returns the corners [4, 2] of arrow heads spaced along paths [N, 2] of (x, y).
+
+    A head that would crowd an earlier one is left out.
+    """
+    heads = []
+    taken: set[complex] = set()  # cells of a grid; points are x + iy, so turning one is a product
+    for points in paths:
+        travelled = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
+        count = int(travelled[-1] / (_ARROW_SPACING * scale) + 0.5)
+        stops = (np.arange(count) + 0.5) * travelled[-1] / max(count, 1)
+        stops = stops[:, None] + np.array([-5, 0, 5]) * scale
+        for behind, centre, ahead in np.interp(stops, travelled, points @ np.array([1, 1j])):
+            cell = np.round(centre / (_ARROW_ROOM * scale))
+            if taken.isdisjoint(cell + _NEIGHBOURS):
+                taken.add(cell)
+                corners = centre + np.exp(1j * np.angle(ahead - behind)) * _ARROW_HEAD * scale
+                heads.append(np.stack([corners.real, corners.imag], axis=1))
+    return heads
 
 
 def draw_arrows(
@@ -56,12 +67,12 @@ def draw_arrows(
     directed = paths(thin, tangent)
     is_unknown = np.isnan(tangent)
     undirected = paths(thin * is_unknown, np.zeros_like(tangent)) if is_unknown.any() else []
-    heads = [(head, True) for path, _ in directed for head in arrow_heads(path, scale)]
+    heads = [(head, True) for head in arrow_heads((path for path, _ in directed), scale)]
 
     picture = cv2.convertScaleAbs(image, alpha=0.8)
-    _stroke(picture, undirected, UNKNOWN_COLOUR, 1.6 * scale)
-    _stroke(picture, directed, LINE_COLOUR, 1.6 * scale)
-    _stroke(picture, heads, _OUTLINE_COLOUR, 1.6 * scale)
+    _stroke(picture, undirected, UNKNOWN_COLOUR, 1.3 * scale)
+    _stroke(picture, directed, LINE_COLOUR, 1.3 * scale)
+    _stroke(picture, heads, _OUTLINE_COLOUR, scale)
     for head, _ in heads:
         cv2.fillPoly(picture, [_fixed_point(head)], _ARROW_COLOUR, cv2.LINE_AA, _SUBPIXEL_BITS)
     return picture
@@ -112,7 +123,7 @@ def _fixed_point(points: np.ndarray) -> np.ndarray:
 def _stroke(
     picture: np.ndarray, paths: list[tuple[np.ndarray, bool]], colour: tuple[int, ...], width: float
 ) -> None:
-    thickness = max(1, round(width) - 1)  # smoothing adds about a pixel
+    thickness = max(2, round(width))
     for path, closed in paths:
         corners = [_fixed_point(path)]
         cv2.polylines(picture, corners, closed, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)

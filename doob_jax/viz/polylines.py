@@ -44,9 +44,7 @@ def to_svg(contours: Sequence[Contour], shape: tuple[int, ...]) -> str:
     scale = stroke_scale(shape)
     colour = "#{:02x}{:02x}{:02x}".format(*LINE_COLOUR)
     lines = (_element(simplify(contour), contour.closed) for contour in contours)
-    heads = (
-        _element(head, True) for contour in contours for head in arrow_heads(contour.points, scale)
-    )
+    heads = arrow_heads((contour.points for contour in contours), scale)
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -55,7 +53,7 @@ def to_svg(contours: Sequence[Contour], shape: tuple[int, ...]) -> str:
             'stroke-linejoin="round" stroke-linecap="round">',
             *lines,
             f'</g>\n<g id="arrows" fill="{colour}">',
-            *heads,
+            *(_element(head, True) for head in heads),
             "</g>\n</svg>\n",
         ]
     )

@@ -1,0 +1,63 @@
+"""Working through many inputs, so that a bad one is named and the rest are finished."""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from doob_jax.errors import UserError
+
+Input = TypeVar("Input")
+
+
+def for_each(
+    inputs: Sequence[Input], work: Callable[[Input], object], description: str
+) -> list[str]:
+    """Calls `work` on each input, on a few threads. Returns the message of each `UserError`."""
+    from tqdm import tqdm
+
+    def attempt(item: Input) -> str | None:
+        try:
+            work(item)
+        except UserError as error:
+            return str(error)
+        return None
+
+    def outcomes() -> Iterator[str | None]:
+        yield from map(attempt, inputs[:1])  # alone, so that what it compiles is compiled once
+        yield from pool.map(attempt, inputs[1:])
+
+    pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+    try:
+        progress = tqdm(outcomes(), description, len(inputs), unit=" images", delay=1, disable=None)
+        return [failure for failure in progress if failure]
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def finish(total: int, failures: Sequence[str], verb: str, folder: Path) -> None:
+    """Says how many images were done, then fails if any input did."""
+    if done := total - len(failures):
+        print(f"{verb} {done:,} image{'s' * (done > 1)} into {folder}", flush=True)
+    if len(failures) > 1:
+        raise UserError("\n  ".join([f"{len(failures):,} inputs failed:", *failures]))
+    if failures:
+        raise UserError(failures[0])
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    """Adds the option that `OutputGuard`'s message names."""
+    parser.add_argument(
+        "--overwrite",
+        action="store_true",
+        help="replace files in --out that were not made from the same input",
+    )
+
+
+def fraction(text: str) -> float:
+    """Parses an option's value that lies between 0 and 1."""
+    if not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"must lie between 0 and 1, not {text}")
+    return float(text)

@@ -1,0 +1,1 @@
+"""Making occlusion labels from instance masks and from depth."""

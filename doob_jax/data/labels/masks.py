@@ -1,0 +1,36 @@
+"""Occlusion labels from instance masks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from doob_jax.data.annotations import Annotation
+from doob_jax.data.labels.sides import annotation_from_sides
+
+
+def from_masks(instances: np.ndarray, front_to_back: Sequence[int] = ()) -> Annotation:
+    """Returns the boundaries between the ids of `instances` [H, W], on the side that is in front.
+
+    Id 0 is background, which is behind everything. Between two objects that are not both in
+    `front_to_back`, the boundary is kept and its θ is NaN.
+    """
+    places = {instance: place for place, instance in enumerate(front_to_back)}
+
+    def depths(ids: np.ndarray) -> np.ndarray:
+        distinct, inverse = np.unique(ids, return_inverse=True)
+        return np.array([places.get(each, np.nan) for each in distinct.tolist()])[inverse]
+
+    boundary = np.zeros(instances.shape, bool)
+    toward_x, toward_y = np.zeros((2, *instances.shape), np.int8)
+    for ids, marks, toward in (
+        (instances, boundary, toward_x),
+        (instances.T, boundary.T, toward_y.T),
+    ):
+        y, x = np.nonzero(ids[:, :-1] != ids[:, 1:])
+        first, second = ids[y, x], ids[y, x + 1]
+        lead = np.select([first == 0, second == 0], [1, -1], depths(first) - depths(second))
+        is_known = ~np.isnan(lead)
+        second_in_front = np.where(is_known, lead > 0, second > first)
+        marks[y, x + second_in_front] = True
+        np.add.at(toward, (y, x + second_in_front), (2 * second_in_front - 1) * is_known)
+    return annotation_from_sides(boundary, toward_x, toward_y)

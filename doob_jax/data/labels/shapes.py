@@ -1,0 +1,67 @@
+"""Masks of the shapes that annotation tools store: polygons and COCO's run lengths."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from doob_jax.errors import UserError
+
+
+class Patch(NamedTuple):
+    """A mask, cut down to a box that lies inside the image."""
+
+    top: int
+    left: int
+    mask: np.ndarray  # bool [h, w]
+
+    def paint(self, canvas: np.ndarray, value: int) -> None:
+        """Sets the mask's pixels in `canvas` [H, W] to `value`."""
+        height, width = self.mask.shape
+        canvas[self.top : self.top + height, self.left : self.left + width][self.mask] = value
+
+
+def polygon(corners: np.ndarray, shape: tuple[int, int]) -> Patch:
+    """Returns the pixels whose centres are inside `corners` [N, 2]; pixel 0 spans 0 to 1."""
+    if not np.isfinite(corners).all():
+        raise UserError("a polygon has a corner that is not a number")
+    if len(corners) < 3:
+        return Patch(0, 0, np.zeros((0, 0), bool))
+    corners = corners - 0.5
+    cells = np.ceil(corners).clip(0, shape[::-1]).astype(int)
+    (left, top), (right, bottom) = cells.min(axis=0), cells.max(axis=0)
+    crossings = np.zeros((bottom - top, right - left + 1), bool)
+    for end in range(len(corners)):
+        (x0, y0), (x1, y1) = corners[end - 1], corners[end]
+        rows = np.arange(*sorted((cells[end - 1, 1], cells[end, 1])))
+        if len(rows):
+            columns = np.ceil(x0 + (rows - y0) * (x1 - x0) / (y1 - y0)).clip(left, right)
+            crossings[rows - top, columns.astype(int) - left] ^= True
+    return Patch(top, left, np.logical_xor.accumulate(crossings, axis=1)[:, :-1])
+
+
+def run_lengths(counts: Sequence[int] | str, shape: tuple[int, int]) -> Patch:
+    """Returns a COCO mask: alternate runs of 0 and 1 down the columns, listed or packed as text."""
+    runs = _unpack(counts) if isinstance(counts, str) else counts
+    if sum(runs) != shape[0] * shape[1] or min(runs) < 0:
+        raise UserError(f"a run-length mask does not cover an image of {shape[1]}×{shape[0]}")
+    mask = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape[::-1]).T
+    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
+    if not len(rows):
+        return Patch(0, 0, np.zeros((0, 0), bool))
+    box = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    return Patch(rows[0], columns[0], box.copy())
+
+
+def _unpack(text: str) -> list[int]:
+    """Reads signed numbers of five bits a character, from the fourth on relative to two back."""
+    runs: list[int] = []
+    value = shift = 0
+    for character in text:
+        continues, bits = divmod(ord(character) - ord("0"), 32)
+        value, shift = value | bits << shift, shift + 5
+        if not continues:
+            value -= (bits >= 16) << shift
+            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
+            value = shift = 0
+    return runs
