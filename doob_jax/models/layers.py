@@ -146,7 +146,8 @@ def _batch_norm(layer: nn.Module, x: jax.Array, train: bool) -> jax.Array:
     if train and not layer.is_initializing():
         weights, axis_name = _batch.get()
         weights = jnp.ones(len(x)) if weights is None else weights.astype(jnp.float32)
-        sums = [(weights[:, None] * power.sum((1, 2))).sum(0) for power in (wide, wide * wide)]
+        counted = wide * weights[:, None, None, None]
+        sums = [power.sum((0, 1, 2)) for power in (counted, counted * wide)]
         count = weights.sum() * x.shape[1] * x.shape[2]
         if axis_name is not None:
             sums, count = jax.lax.psum((sums, count), axis_name)

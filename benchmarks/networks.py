@@ -1,0 +1,46 @@
+"""What the training and prediction benchmarks share: the two sides' settings, weights and input."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+
+ON_GPU = jax.default_backend() == "gpu"
+DTYPE = jnp.bfloat16 if ON_GPU else jnp.float32
+PEER_DEVICE = "cuda" if ON_GPU else "cpu"
+PEER_DTYPE = torch.bfloat16 if ON_GPU else torch.float32
+# `torch.compile` modes by name, and None for eager. Its fastest on a GPU replays CUDA graphs.
+PEER_MODES: dict[str, str | None] = {"PyTorch": None}
+if ON_GPU:
+    PEER_MODES["torch.compile, CUDA graphs"] = "reduce-overhead"
+
+torch.backends.cudnn.benchmark = True
+
+
+def random_images(*shape: int) -> np.ndarray:
+    """Returns uint8 noise [*shape, 3]. A network's speed does not depend on what it sees."""
+    return np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
+
+
+def random_variables(module: nn.Module) -> Any:
+    """Returns variables of a plausible scale for `module`, with no compilation."""
+    rng = np.random.default_rng(0)
+
+    def draw(path: tuple[Any, ...], variable: jax.ShapeDtypeStruct) -> np.ndarray:
+        if variable.ndim == 1:
+            centre = path[-1].key in ("scale", "var")
+            return centre + rng.uniform(-0.2, 0.2, variable.shape).astype(np.float32)
+        fan_in = variable.size / variable.shape[-1]
+        return rng.standard_normal(variable.shape, np.float32) * fan_in**-0.5
+
+    shapes = jax.eval_shape(lambda: module.init(jax.random.key(0), random_images(1, 32, 32), False))
+    return jax.device_put(jax.tree.map_with_path(draw, shapes))
+
+
+def wait_for_peer() -> None:
+    """Returns when PyTorch's queued work is done."""
+    if ON_GPU:
+        torch.cuda.synchronize()

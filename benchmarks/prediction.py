@@ -1,0 +1,120 @@
+"""Prediction beside a PyTorch DOOBNet: the networks, the Python API and the command."""
+
+import functools
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import jax
+import numpy as np
+import torch
+
+import doob_jax
+from benchmarks import measure, torch_doobnet
+from benchmarks.measure import Row
+from benchmarks.networks import (
+    DTYPE,
+    ON_GPU,
+    PEER_DEVICE,
+    PEER_DTYPE,
+    PEER_MODES,
+    random_images,
+    random_variables,
+    wait_for_peer,
+)
+from doob_jax.data.images import read_image
+from doob_jax.models.doobnet import DOOBNet
+
+PASSES = 10 if ON_GPU else 1  # in one timed call
+SHAPES = [(1, 384, 512), (16, 384, 512)] if ON_GPU else [(1, 384, 512), (1, 768, 1024)]
+PHOTOS = "bsds_ownership/BSDS300/images/train"
+PHOTO_SIZE = (321, 481)
+
+
+def our_passes(images: np.ndarray) -> Callable[[], None]:
+    """Returns a function that makes `PASSES` forward passes of DOOBNet and waits for them."""
+    module = DOOBNet(dtype=DTYPE)
+    forward = jax.jit(functools.partial(module.apply, train=False))
+    variables, batch = random_variables(module), jax.device_put(images)
+
+    def passes() -> None:
+        jax.block_until_ready([forward(variables, batch) for _ in range(PASSES)])
+
+    return passes
+
+
+def peer_passes(images: np.ndarray, mode: str | None) -> Callable[[], None]:
+    """The same in PyTorch: channels-last, with batch norm folded and weights in the compute type."""
+    model = torch_doobnet.DOOBNet().fold().to(PEER_DEVICE, PEER_DTYPE)
+    forward = torch.compile(model, mode=mode, dynamic=False) if mode else model
+    batch = torch.tensor(images, device=PEER_DEVICE)
+
+    def passes() -> None:
+        with torch.inference_mode():
+            for _ in range(PASSES):
+                forward(batch)
+        wait_for_peer()
+
+    return passes
+
+
+def network_rows() -> list[Row]:
+    """Times DOOBNet on images that are already on the device."""
+    rows = []
+    for count, height, width in SHAPES:
+        images = random_images(count, height, width)
+        name = f"DOOBNet forward, {count} of {height}×{width}, {np.dtype(DTYPE)}, warm"
+        ours = measure.time_warm(our_passes(images), 7) / PASSES
+        for peer, mode in PEER_MODES.items():
+            theirs = measure.time_warm(peer_passes(images, mode), 7) / PASSES
+            rows.append(Row(name, 1e3 * ours, "ms", peer, 1e3 * theirs))
+    return rows
+
+
+def model_rows(photo: np.ndarray) -> list[Row]:
+    """Times the shipped models from an array to arrays, beside the peer's bare forward pass."""
+    theirs = 1e3 * measure.time_warm(peer_passes(photo[None], None), 7) / PASSES
+    rows = []
+    for model in ("fast", "best"):
+        predictor = doob_jax.load(model)
+        for outputs, call in (("boundary and θ", predictor.maps), ("all four maps", predictor)):
+            ours = 1e3 * measure.time_warm(functools.partial(call, photo), 7)
+            name = f"`{model}`, {photo.shape[0]}×{photo.shape[1]}, {outputs}, warm"
+            rows.append(Row(name, ours, "ms", "PyTorch DOOBNet forward", theirs))
+    return rows
+
+
+def command_rows(photo: Path) -> list[Row]:
+    """Times whole processes, with nothing compiled and then again."""
+    rows = [Row("`doob --help`", measure.time_warm(lambda: measure.time_doob("--help")))]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        large = folder / "large.jpg"
+        cv2.imwrite(str(large), cv2.resize(read_image(photo)[..., ::-1], (6000, 4000)))
+        for model in ("fast", "best"):
+            command, env = f"`doob predict --model {model}`", measure.empty_caches(folder / model)
+            first, second, huge = (
+                measure.time_doob(
+                    "predict", image, "--model", model, "--out", folder / out, env=env
+                )
+                for image, out in ((photo, f"{model}1"), (photo, f"{model}2"), (large, f"{model}3"))
+            )
+            rows += [
+                Row(f"{command}, one photo, cold", first.seconds),
+                Row(f"{command}, one photo, second run", second.seconds),
+                Row(f"{command}, 24 megapixels", huge.seconds),
+                Row(f"{command}, 24 megapixels, peak memory", huge.peak_megabytes, "MB"),
+            ]
+    return rows
+
+
+def run(data: Path) -> list[Row]:
+    """Times prediction, on a BSDS photo."""
+    photos = sorted((data / PHOTOS).glob("*.jpg"))
+    photo = next(path for path in photos if read_image(path).shape[:2] == PHOTO_SIZE)
+    return command_rows(photo) + model_rows(read_image(photo)) + network_rows()
+
+
+if __name__ == "__main__":
+    measure.main(run)
