@@ -16,7 +16,7 @@ _OUTLINE_COLOUR = (25, 15, 30)
 
 _BASE_SIDE = 480  # strokes have their stated size on an image of this many pixels squared
 _ARROW_SPACING = 24
-_ARROW_HEAD = np.array([4.2, -3 + 2.3j, -1.8, -3 - 2.3j])  # corners as x + iy, pointing along x
+_ARROW_HEAD = np.array([5, -3.4 + 2.7j, -2, -3.4 - 2.7j])  # corners as x + iy, pointing along x
 _ARROW_ROOM = 6
 _NEIGHBOURS = np.array([x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)])
 _TRACING_SIDE = 1000  # larger maps are traced on a coarser grid, which no screen can tell apart
@@ -57,25 +57,27 @@ def draw_arrows(
     Arrows have the occluder on their left. Where `tangent` is NaN, a contour is drawn in
     `UNKNOWN_COLOUR` with no arrows.
     """
-    scale = stroke_scale(image.shape)
+    zoom = 2 if stroke_scale(image.shape) < 2.5 else 1  # OpenCV's fine strokes are ragged
+    scale = zoom * stroke_scale(image.shape)
     thin, tangent, step = _coarsen(thin, tangent, threshold)
 
     def paths(strength: np.ndarray, theta: np.ndarray) -> list[tuple[np.ndarray, bool]]:
         contours = find_contours(strength, theta, threshold)
-        return [((_smooth(c.points) + 0.5) * step - 0.5, c.closed) for c in contours]
+        return [((_smooth(c.points) + 0.5) * step * zoom - 0.5, c.closed) for c in contours]
 
     directed = paths(thin, tangent)
     is_unknown = np.isnan(tangent)
     undirected = paths(thin * is_unknown, np.zeros_like(tangent)) if is_unknown.any() else []
     heads = [(head, True) for head in arrow_heads((path for path, _ in directed), scale)]
 
-    picture = cv2.convertScaleAbs(image, alpha=0.8)
-    _stroke(picture, undirected, UNKNOWN_COLOUR, 1.3 * scale)
-    _stroke(picture, directed, LINE_COLOUR, 1.3 * scale)
+    dimmed = cv2.convertScaleAbs(image, alpha=0.8)
+    picture = cv2.resize(dimmed, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)
+    _stroke(picture, undirected, UNKNOWN_COLOUR, 1.4 * scale)
+    _stroke(picture, directed, LINE_COLOUR, 1.4 * scale)
     _stroke(picture, heads, _OUTLINE_COLOUR, scale)
     for head, _ in heads:
         cv2.fillPoly(picture, [_fixed_point(head)], _ARROW_COLOUR, cv2.LINE_AA, _SUBPIXEL_BITS)
-    return picture
+    return cv2.resize(picture, image.shape[1::-1], interpolation=cv2.INTER_AREA)
 
 
 def draw_boundary(boundary: np.ndarray) -> np.ndarray:
@@ -123,7 +125,7 @@ def _fixed_point(points: np.ndarray) -> np.ndarray:
 def _stroke(
     picture: np.ndarray, paths: list[tuple[np.ndarray, bool]], colour: tuple[int, ...], width: float
 ) -> None:
-    thickness = max(2, round(width))
+    thickness = max(2, round(width - 1))  # smoothing adds about a pixel
     for path, closed in paths:
         corners = [_fixed_point(path)]
         cv2.polylines(picture, corners, closed, colour, thickness, cv2.LINE_AA, _SUBPIXEL_BITS)

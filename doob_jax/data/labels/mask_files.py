@@ -158,7 +158,7 @@ def _from_instances(
         position = next(from_back) if slot in known else slot
         for patch in instances[position].patches:
             patch.paint(ids, position + 1)
-    for position, instance in enumerate(instances):
+    for instance in instances:
         for patch in instance.patches if instance.name == _BACKGROUND else ():
             patch.paint(ids, 0)
     return from_masks(ids, [position + 1 for position in known])

@@ -31,6 +31,10 @@ def from_masks(instances: np.ndarray, front_to_back: Sequence[int] = ()) -> Anno
         lead = np.select([first == 0, second == 0], [1, -1], depths(first) - depths(second))
         is_known = ~np.isnan(lead)
         second_in_front = np.where(is_known, lead > 0, second > first)
-        marks[y, x + second_in_front] = True
-        np.add.at(toward, (y, x + second_in_front), (2 * second_in_front - 1) * is_known)
+        side = 2 * second_in_front - 1
+        front = x + second_in_front
+        # A part one pixel wide has no room for its two edges, so they lie on either side of it.
+        is_thin = is_known & (ids[y, (front + side).clip(0, ids.shape[1] - 1)] != ids[y, front])
+        marks[y, front - side * is_thin] = True
+        np.add.at(toward, (y, front - side * is_thin), side * is_known)
     return annotation_from_sides(boundary, toward_x, toward_y)

@@ -11,10 +11,10 @@ _RADIUS = 4  # a pixel's direction is averaged over the boundary within this dis
 def annotation_from_sides(
     boundary: np.ndarray, toward_x: np.ndarray, toward_y: np.ndarray
 ) -> Annotation:
-    """Returns the annotation of `boundary` [H, W], whose pixels lie on their occluders.
+    """Returns the annotation of `boundary` [H, W], with θ smoothed along it.
 
-    `toward_x` and `toward_y` [H, W] are the step, −1, 0 or 1, from the occluded neighbour to the
-    pixel. Where both are 0 the orientation is unknown, as it is on a line one pixel wide.
+    `toward_x` and `toward_y` [H, W] are the step, −1, 0 or 1, across the boundary to the
+    occluder. Where both are 0 the orientation is unknown.
     """
     steps = np.pad(np.stack([toward_x, toward_y], axis=-1), [(_RADIUS,), (_RADIUS,), (0,)])
     y, x = np.nonzero(boundary)

@@ -1,0 +1,92 @@
+"""`doob predict`: finds the occlusion boundaries in images."""
+
+import argparse
+import contextlib
+import threading
+from pathlib import Path
+
+import doob_jax
+from doob_jax.cli import batch
+from doob_jax.errors import UserError
+
+PICTURES = ("boundary", "relief")
+CONTOURS = ("json", "svg")
+_LARGE = 4_000_000  # pixels from which images take turns, so that memory is that of one
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", type=Path, metavar="IMAGE_OR_DIR")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
+    add_model_arguments(parser, default="best")
+    parser.add_argument(
+        "--format",
+        choices=("npz", "mat"),
+        default="npz",
+        help="NumPy arrays (default), or DOOBNet's edge_ori struct for MATLAB",
+    )
+    for option, choices, summary in [
+        ("--pictures", PICTURES, "pictures to draw besides the arrows (alone: both)"),
+        ("--contours", CONTOURS, "write directed polylines (alone: in both forms)"),
+    ]:
+        parser.add_argument(option, nargs="*", choices=choices, help=summary)
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
+    """Adds the options that `doob demo` shares."""
+    parser.add_argument(
+        "--model",
+        default=default,
+        help=f"best, fast, a weights file or a training run's workdir (default: {default})",
+    )
+    parser.add_argument(
+        "--threshold",
+        type=batch.fraction,
+        metavar="P",
+        help="the probability from which contours are drawn (default: the model's own)",
+    )
+    batch.add_overwrite(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from doob_jax.data.files import file_digest, gather_files
+    from doob_jax.data.images import IMAGE_SUFFIXES, read_image, read_stamp
+    from doob_jax.data.outputs import OutputGuard, output_names, stamp_of
+    from doob_jax.data.predictions import write_prediction
+    from doob_jax.viz.export import view_paths, write_views
+
+    inputs = [
+        path
+        for path in gather_files(args.inputs, IMAGE_SUFFIXES)
+        if path in args.inputs or not read_stamp(path)  # not an earlier run's pictures
+    ]
+    if not inputs:
+        raise UserError(f"{args.inputs[0]}: holds only pictures that doob drew")
+    if not any(path.exists() for path in inputs):  # said now, as a model may take long to load
+        raise UserError(f"{inputs[0]}: no such file or folder")
+    names = dict(zip(inputs, output_names(inputs), strict=True))
+    extras = [
+        kind
+        for chosen, every in ((args.pictures, PICTURES), (args.contours, CONTOURS))
+        if chosen is not None
+        for kind in chosen or every
+    ]
+    guard = OutputGuard(inputs, overwrite=args.overwrite)
+    predictor = doob_jax.load(args.model)
+    threshold = predictor.threshold if args.threshold is None else args.threshold
+    turn = threading.Lock()
+
+    def predict(path: Path) -> None:
+        image, stamp = read_image(path), stamp_of(path, file_digest(path))
+        views = view_paths(args.out, names[path], extras)
+        arrays = args.out / f"{names[path]}.{args.format}"
+        guard.check(stamp, views["arrows"], [arrays, *views.values()])
+        with turn if image[..., 0].size > _LARGE else contextlib.nullcontext():
+            prediction = predictor(image)
+            write_views(views, image, prediction, threshold, stamp)
+            write_prediction(arrays, prediction)
+
+    failures = batch.for_each(inputs, predict, "Predicting")
+    for path, name in names.items():
+        if name != path.stem:
+            print(f"{path} shares its name with another input, so its outputs are named {name}")
+    batch.finish(len(inputs), failures, "Predicted", args.out)
