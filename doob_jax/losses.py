@@ -37,7 +37,7 @@ def balanced_cross_entropy(logits: jax.Array, labels: jax.Array, *, alpha: Array
 def attention_loss(
     logits: jax.Array, labels: jax.Array, *, alpha: ArrayLike, beta: float = 4.0, gamma: float = 0.5
 ) -> jax.Array:
-    """Returns balanced cross entropy times β^(e^γ), where e = |label − p| (Wang et al. 2018, eq. 2).
+    """Returns balanced cross entropy times β^(e^γ), with e = |label − p| (Wang et al. 2018, eq. 2).
 
     Shapes and `alpha` are those of `balanced_cross_entropy`, which β = 1 gives.
     """

@@ -6,5 +6,5 @@ NATIVE_PIXELS = 1024 * 768  # the most that a network with no `area` sees at onc
 
 
 def working_scale(height: int, width: int, area: int) -> float:
-    """Returns the factor that brings an image to `area` pixels; with 0, only a large one shrinks."""
+    """Returns the factor that brings an image to `area` pixels; 0 only shrinks large ones."""
     return math.sqrt((area or min(height * width, NATIVE_PIXELS)) / (height * width))

@@ -16,7 +16,7 @@ MOST_WORKERS = 8
 
 
 def choose_workers(asked: int) -> int:
-    """Returns the count of input processes. For -1, a CPU gets none: its cores are busy training."""
+    """Returns the count of input processes. For -1 a CPU, whose cores are busy, gets none."""
     if asked >= 0:
         return asked
     return 0 if jax.default_backend() == "cpu" else min(MOST_WORKERS, (os.cpu_count() or 1) // 2)

@@ -32,7 +32,7 @@ def annotate(
             arrays |= {"theta": orientation.from_tangent(x, y), "length": jnp.hypot(x, y)}
         return arrays
 
-    return jax.lax.map(micro_batch, images)
+    return jax.tree.map(lambda *parts: jnp.stack(parts), *map(micro_batch, images))
 
 
 def with_cache(

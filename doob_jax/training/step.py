@@ -82,7 +82,8 @@ def make_train_step(
             gradients, (after, terms) = jax.grad(loss, has_aux=True)(params, before, *inputs)
             return (optax.tree.add(summed, gradients), after), terms
 
-        return jax.lax.scan(accumulate, (optax.tree.zeros_like(params), statistics), (batch, keys))
+        start = optax.tree.zeros_like(params), statistics
+        return jax.lax.scan(accumulate, start, (batch, keys))
 
     def side_by_side(params: Any, statistics: Any, batch: Arrays, keys: jax.Array) -> Any:
         def summed_loss(params: Any) -> tuple[jax.Array, Any]:
@@ -104,7 +105,7 @@ def make_train_step(
         key = jax.random.fold_in(jax.random.key(seed), state.step)
         if axis_name is not None:
             key = jax.random.fold_in(key, jax.lax.axis_index(axis_name))
-        (summed, statistics), terms = (side_by_side if at_once and count > 1 else in_turn)(
+        (summed, statistics), terms = (side_by_side if at_once or count == 1 else in_turn)(
             params, state.variables["batch_stats"], batch, jax.random.split(key, count)
         )
         gradients, terms = total((optax.tree.scale(1 / count, summed), terms.mean(0)))
