@@ -1,7 +1,7 @@
 """Optimal one-to-one matching, kept up to date as predicted pixels come and go.
 
-True and predicted pixels are the nodes of one graph, true ones first. A pair gains `reward` less
-its cost, and each node has a price ≥ 0. The matching is optimal while
+A pair gains the problem's reward less its cost, and each node of the graph has a price ≥ 0. The
+matching is optimal while
 
 - the prices at the two ends of every edge add up to at least its gain,
 - those of a pair add up to exactly its gain, and
@@ -11,107 +11,42 @@ A pixel that arrives, or loses its partner, breaks only the last rule, at one no
 shortest-path search from there mends it, and nearly always ends within a few steps.
 """
 
-import numba
 import numpy as np
 
 from doob_jax.evaluation.bits import WORD
+from doob_jax.evaluation.graph import Graph, kernel
 from doob_jax.evaluation.problem import Problem
 
 NONE = -1
 ABSENT = 1 << 29  # the price of a pixel that the threshold does not keep: no search reaches it
 FAR = 1 << 30
 
-kernel = numba.njit(cache=True, nogil=True)
 
-
-def assign(
-    problem: Problem, truth: np.ndarray, index: np.ndarray, kept: np.ndarray, partners: np.ndarray
-) -> None:
-    """Matches one annotation at every threshold.
-
-    Args:
-        problem: gives the neighbourhood.
-        truth: int32 [N], the annotation's pixels.
-        index: int32 [L], each pixel's column in `kept`, or 0 if no threshold keeps it.
-        kept: uint32 [words, P], one bit a threshold.
-        partners: int32 [T, N]. Receives each true pixel's partner as such a column, or 0.
-    """
-    node_of = np.zeros(kept.shape[1], np.int32)
-    column_of, degree = np.zeros((2, len(truth) + kept.shape[1]), np.int32)
-    nodes = _number_nodes(truth, problem.offsets, index, node_of, column_of, degree)
-    start = np.concatenate([[0], np.cumsum(degree[:nodes])])
-    target, cost = np.empty(start[-1], np.int32), np.empty(start[-1], np.uint16)
-    _link(truth, problem.offsets, problem.costs, index, node_of, start[:-1].copy(), target, cost)
+def assign(problem: Problem, graph: Graph, kept: np.ndarray, thresholds: int) -> np.ndarray:
+    """Returns each true pixel's partner at each threshold, as a column of `kept` or 0: [T, N]."""
+    partners = np.empty((thresholds, graph.truths), np.int32)
     _sweep(
-        (start, target, cost, problem.reward),
-        np.take(kept, column_of[:nodes], axis=1),
-        column_of,
-        np.empty((5, nodes), np.int32),
-        np.empty(start[-1] // 2 + 1, np.int64),
+        (graph.start, graph.target, graph.step, problem.reward - problem.costs),
+        np.take(kept, graph.column, axis=1),
+        graph.column,
+        np.empty((5, len(graph.column)), np.int32),
+        np.empty(len(graph.target) // 2 + 1, np.int64),
         partners,
     )
-
-
-@kernel
-def _number_nodes(
-    truth: np.ndarray,
-    offsets: np.ndarray,
-    index: np.ndarray,
-    node_of: np.ndarray,
-    column_of: np.ndarray,
-    degree: np.ndarray,
-) -> int:
-    """Numbers the predicted pixels within reach, nearest first, and counts each node's edges.
-
-    Pixels that arrive in that order seldom displace one another.
-    """
-    nodes = len(truth)
-    for offset in offsets:
-        for true in range(len(truth)):
-            column = index[truth[true] + offset]
-            if column:
-                if not node_of[column]:
-                    node_of[column], column_of[nodes] = nodes, column
-                    nodes += 1
-                degree[true] += 1
-                degree[node_of[column]] += 1
-    return nodes
-
-
-@kernel
-def _link(
-    truth: np.ndarray,
-    offsets: np.ndarray,
-    costs: np.ndarray,
-    index: np.ndarray,
-    node_of: np.ndarray,
-    cursor: np.ndarray,
-    target: np.ndarray,
-    cost: np.ndarray,
-) -> None:
-    """Writes every node's edges, cheapest first."""
-    for k in range(len(offsets)):
-        for true in range(len(truth)):
-            column = index[truth[true] + offsets[k]]
-            if column:
-                pred = node_of[column]
-                target[cursor[true]], cost[cursor[true]] = pred, costs[k]
-                target[cursor[pred]], cost[cursor[pred]] = true, costs[k]
-                cursor[true] += 1
-                cursor[pred] += 1
+    return partners
 
 
 @kernel
 def _sweep(
     graph: tuple,
     kept: np.ndarray,
-    column_of: np.ndarray,
+    column: np.ndarray,
     state: np.ndarray,
     heap: np.ndarray,
     partners: np.ndarray,
 ) -> None:
     """Goes from the highest threshold to the lowest, and reads the matching off at each."""
-    start, target, cost, reward = graph
+    start, target, step, gain = graph
     mate, price, distance = state[0], state[1], state[2]
     thresholds, truths = partners.shape
     for node in range(len(mate)):
@@ -128,14 +63,14 @@ def _sweep(
             if price[pred] == ABSENT and word[pred] & bit:
                 price[pred] = 0
                 for edge in range(start[pred], start[pred + 1]):
-                    price[pred] = max(price[pred], reward - cost[edge] - price[target[edge]])
+                    price[pred] = max(price[pred], gain[step[edge]] - price[target[edge]])
                 if price[pred]:
                     _mend(pred, graph, state, heap)
         for true in range(truths):
             if mate[true] == NONE and price[true]:
                 _mend(true, graph, state, heap)
         for true in range(truths):
-            partners[t, true] = 0 if mate[true] == NONE else column_of[mate[true]]
+            partners[t, true] = 0 if mate[true] == NONE else column[mate[true]]
 
 
 @kernel
@@ -145,7 +80,7 @@ def _mend(root: int, graph: tuple, state: np.ndarray, heap: np.ndarray) -> None:
     The path ends at an unpaired node on the far side, or at one on the root's side that gives up
     its partner. Distances are sums of slack: the prices of an edge less its gain.
     """
-    start, target, cost, reward = graph
+    start, target, step, gain = graph
     mate, price, distance, parent, seen = state[0], state[1], state[2], state[3], state[4]
     best, end = FAR, NONE  # `end` is the path's last far-side node
     node, reached, queued, touched = root, 0, 0, 0
@@ -153,7 +88,7 @@ def _mend(root: int, graph: tuple, state: np.ndarray, heap: np.ndarray) -> None:
         if reached + price[node] < best:
             best, end = reached + price[node], mate[node]
         for edge in range(start[node], start[node + 1]):
-            length = reached + price[node] + cost[edge] - reward
+            length = reached + price[node] - gain[step[edge]]
             if length >= best:  # and so are all later edges
                 break
             other = target[edge]

@@ -1,5 +1,6 @@
 """The accumulator: maps in, one image at a time, and a `Result` out."""
 
+import importlib
 from pathlib import Path
 from typing import Any
 
@@ -80,9 +81,9 @@ class Evaluator:
         return Result(self.protocol, self.matcher, names, counts, bool(self._oriented))
 
     def _match(self, problem: Problem) -> np.ndarray:
-        from doob_jax.evaluation import host
-
-        return host.match(problem, self.protocol.levels.astype(np.float32), self.protocol.thin)
+        # Imported on first use: the host matcher needs Numba, and only the device matcher JAX.
+        module = importlib.import_module(f"doob_jax.evaluation.{self.matcher}")
+        return module.match(problem, self.protocol.levels.astype(np.float32), self.protocol.thin)
 
 
 def prepare(protocol: Protocol, boundary: Any, orientation: Any, annotations: Any) -> Problem:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from doob_jax.evaluation import bits
-from doob_jax.evaluation.assignment import assign, kernel
+from doob_jax.evaluation.assignment import assign
 from doob_jax.evaluation.counts import count
+from doob_jax.evaluation.graph import kernel, link
 from doob_jax.evaluation.problem import Problem
 
 _removable = kernel(bits.removable)
@@ -28,19 +29,14 @@ def pair_up(problem: Problem, levels: np.ndarray, thin: bool) -> Pairs:
         _thin(kept, pixels, problem)
         left = np.append(0, np.flatnonzero(kept.any(axis=0)))
         pixels, kept = pixels[left], np.take(kept, left, axis=1)
-    index = np.zeros(len(problem.strength), np.int32)
-    index[pixels] = np.arange(len(pixels))
-    partners = [np.empty((len(levels), len(truth)), np.int32) for truth in problem.truths]
-    for truth, found in zip(problem.truths, partners, strict=True):
-        assign(problem, truth, index, kept, found)
+    partners = [assign(problem, graph, kept, len(levels)) for graph in link(problem, pixels)]
     return Pairs(pixels, kept, np.concatenate(partners, axis=1))
 
 
 def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
     """Returns an image's counts [9, T]."""
     pixels, kept, partners = pair_up(problem, levels, thin)
-    theta = np.zeros(len(pixels), np.float32) if problem.theta is None else problem.theta[pixels]
-    total_pred = bits.totals(kept, len(levels))
+    total_pred, theta = bits.totals(kept, len(levels)), problem.theta_at(pixels)
     return count(partners, total_pred, theta, partners.shape[1], problem.truth_theta)
 
 

@@ -15,6 +15,7 @@ from doob_jax.errors import UserError
 
 UNIT = 100  # costs are whole hundredths of a pixel
 UNPAIRED = 100  # an unpaired pixel costs as much as this many tolerances
+MAX_RADIUS = 140  # pixels, so that 16 bits number the offsets
 MAX_CANDIDATES = 400_000_000  # an annotation's pixels × the pixels within tolerance of each
 
 
@@ -31,6 +32,10 @@ class Problem(NamedTuple):
     truths: list[np.ndarray]  # int32 pixels of each annotation
     truth_theta: np.ndarray  # float32 [N]; NaN where unknown
 
+    def theta_at(self, pixels: np.ndarray) -> np.ndarray:
+        """Returns the predicted orientations of `pixels`, or zeros if there are none."""
+        return np.zeros(len(pixels), np.float32) if self.theta is None else self.theta[pixels]
+
     def to_image(self, flat: np.ndarray) -> np.ndarray:
         """Returns a flat map [L] as an image [H, W]."""
         inside = slice(self.margin, -self.margin)
@@ -46,10 +51,11 @@ def pose(
     """Lays out maps [H, W] and their truth. `tolerance` is a share of the diagonal."""
     radius = tolerance * math.hypot(*strength.shape)
     most = max(np.count_nonzero(annotation.boundary) for annotation in annotations)
-    if max(most, 1000) * math.pi * radius**2 > MAX_CANDIDATES:
+    if radius > MAX_RADIUS or most * math.pi * radius**2 > MAX_CANDIDATES:
         raise UserError(
-            f"{most:,} true pixels and a tolerance of {radius:.0f} pixels make over "
-            f"{MAX_CANDIDATES:,} possible pairs; use smaller images or a smaller tolerance"
+            f"{most:,} true pixels and a tolerance of {radius:.0f} pixels are past the limits, "
+            f"{MAX_RADIUS} pixels and {MAX_CANDIDATES:,} possible pairs; "
+            "use smaller images or a smaller tolerance"
         )
     margin = max(int(radius), 1)
     stride = strength.shape[1] + 2 * margin

@@ -1,0 +1,122 @@
+"""Prediction files: ours, and those that other detectors write."""
+
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from doob_jax.data.files import atomic_path, list_files, reading
+from doob_jax.data.images import check_size, read_map
+from doob_jax.data.matlab import read_mat
+from doob_jax.errors import UserError
+
+ARRAY_SUFFIXES = frozenset({".mat", ".npy", ".npz"})
+FORMAT_VERSION = 1
+_MARK = b"doob_jax prediction, version "  # the comment of our .npz archives starts so
+_EDGE, _ORI = "_edge", "_ori"  # DOC writes <id>_edge.mat and <id>_ori.mat
+
+
+class Maps(NamedTuple):
+    """A prediction as it is stored. 8- and 16-bit integers span their whole range."""
+
+    boundary: np.ndarray  # [H, W]
+    orientation: np.ndarray | None = None  # [H, W]
+
+
+def write_prediction(path: Path, prediction: Any) -> None:
+    """Writes a `Prediction` as `.npz`, or as `.mat` with DOOBNet's `edge_ori` struct."""
+    maps = {name: np.asarray(each, np.float32) for name, each in prediction._asdict().items()}
+    with atomic_path(path) as partial:
+        if path.suffix == ".mat":
+            import scipy.io
+
+            struct = {"edge": maps.pop("boundary"), "ori": maps.pop("orientation"), **maps}
+            scipy.io.savemat(partial, {"edge_ori": {**struct, "format_version": FORMAT_VERSION}})
+        else:
+            np.savez(partial, allow_pickle=False, **maps)
+            with zipfile.ZipFile(partial, "a") as archive:
+                archive.comment = b"%s%d" % (_MARK, FORMAT_VERSION)
+
+
+def find_predictions(folder: Path) -> dict[str, list[Path]]:
+    """Returns the files in `folder` that hold a boundary map, under each id they may stand for.
+
+    In a folder with array files, PNGs are pictures of them and are passed over.
+    """
+    paths = list_files(folder, ARRAY_SUFFIXES) or list_files(folder, {".png"})
+    stems = {path.stem for path in paths}
+    found: dict[str, list[Path]] = {}
+    for path in paths:
+        if not (path.stem.endswith(_ORI) and path.stem.removesuffix(_ORI) + _EDGE in stems):
+            found.setdefault(path.stem, []).append(path)
+            if path.stem.endswith(_EDGE) and path.stem.removesuffix(_EDGE) not in stems:
+                found.setdefault(path.stem.removesuffix(_EDGE), []).append(path)
+    return found
+
+
+def read_prediction(path: Path | str, *, suppressed: bool = False) -> Maps:
+    """Reads `.npz`, `.mat`, `.npy` or PNG.
+
+    With `suppressed`, a file that holds the map both before and after suppression gives the latter.
+    """
+    path = Path(path)
+    with reading(path):
+        if path.suffix.lower() == ".npz":
+            return _from_npz(path, suppressed)
+        if path.suffix.lower() == ".mat":
+            return _from_matlab(path, suppressed)
+        values = read_map(path)
+        return Maps(values) if path.suffix.lower() == ".npy" else Maps(_light_on_dark(values))
+
+
+def _from_npz(path: Path, suppressed: bool) -> Maps:
+    with np.lib.npyio.NpzFile(path) as arrays:
+        if arrays.zip.comment.startswith(_MARK):
+            _check_version(int(arrays.zip.comment.removeprefix(_MARK)))
+        # No map within the limit takes more than eight bytes a pixel.
+        check_size(1, max(entry.file_size for entry in arrays.zip.filelist) // 8)
+        if "boundary" in arrays:
+            name = "thin" if suppressed and "thin" in arrays else "boundary"
+            return Maps(arrays[name], arrays.get("orientation"))
+        if len(arrays) == 1:
+            return Maps(*arrays.values())
+        raise UserError(
+            f"a prediction holds `boundary`, and `orientation` if it has one, but this file holds "
+            f"{', '.join(arrays)}"
+        )
+
+
+def _from_matlab(path: Path, suppressed: bool) -> Maps:
+    variables = read_mat(path)
+    if "edge_ori" in variables:
+        struct = variables["edge_ori"]
+        _check_version(np.max(struct.get("format_version", 1)))
+        return Maps(struct["thin" if suppressed and "thin" in struct else "edge"], struct["ori"])
+    if "edgemap" in variables:
+        partner = path.with_stem(path.stem.removesuffix(_EDGE) + _ORI)
+        if "occmap" not in variables and partner.exists():
+            with reading(partner):
+                variables["occmap"] = read_mat(partner)["occmap"]
+        return Maps(variables["edgemap"], variables.get("occmap"))
+    if "ucm2" in variables:  # it has twice the image's resolution, plus one
+        return Maps(variables["ucm2"][2::2, 2::2])
+    if len(variables) == 1 and isinstance(only := next(iter(variables.values())), np.ndarray):
+        return Maps(only)
+    raise UserError(
+        "a prediction holds edge_ori, edgemap, ucm2 or one matrix alone, but this file holds "
+        f"{', '.join(variables) or 'nothing'}"
+    )
+
+
+def _light_on_dark(picture: np.ndarray) -> np.ndarray:
+    """Refuses a picture drawn for print, which would score as a map of everything but edges."""
+    white = picture.max() if picture.dtype == bool else np.iinfo(picture.dtype).max
+    if np.median(picture[::4, ::4].astype(np.float32)) > 0.8 * white > picture.min():
+        raise UserError("shows dark boundaries on white; invert it, so that boundaries are light")
+    return picture
+
+
+def _check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UserError("written by a newer doob_jax; upgrade to read it")
