@@ -159,12 +159,14 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registrati
         return build, source
 
     def _is_whole(self) -> bool:
-        """Returns whether every shard is there at the size it was written."""
-        splits = self.info.splits.values()
-        return bool(splits) and all(
-            sum(path.stat().length for path in split.filepaths if path.exists()) == split.num_bytes
-            for split in splits
-        )
+        """Returns whether the index and every shard are there as they were written."""
+        try:
+            return self.info.metadata["splits"].keys() == self.info.splits.keys() and all(
+                sum(path.stat().length for path in split.filepaths) == split.num_bytes
+                for split in self.info.splits.values()
+            )
+        except (KeyError, OSError, ValueError):
+            return False
 
     def _rebuilt(self) -> Self:
         """Builds from nothing, unless another process did while this one waited for the lock."""

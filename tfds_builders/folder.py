@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from pathlib import Path
 
 from doob_jax.data.annotations import ANNOTATION_SUFFIXES
@@ -48,7 +47,7 @@ It may instead be split as train/images, train/labels, test/images and test/labe
         images, labels = _parts(root)
         splits = {
             split: cls._items(images / split, labels / split)
-            if (images / split).is_dir() and (labels / split).is_dir()
+            if root not in (images, labels) and (labels / split).is_dir()
             else cls._items(*_parts(root / split))
             for split in _SPLITS
         }
@@ -108,7 +107,7 @@ def _split_by_lists(root: Path, items: list[Item]) -> Splits:
 def _split_by_id(items: list[Item]) -> Splits:
     """Holds out a share by a hash of the id, so that adding images moves none of the others."""
     draws = {
-        item.id: int.from_bytes(hashlib.sha256(os.fsencode(item.id)).digest()[:8]) / 2**64
+        item.id: int.from_bytes(hashlib.sha256(item.id.encode()).digest()[:8]) / 2**64
         for item in items
     }
     ordered = sorted(draws.values())

@@ -28,7 +28,10 @@ class LabelledImageBuilder(SourceBuilder, skip_registration=True):
         if absent := [path for name, path in labels.items() if name not in images]:
             others = f" (nor have {len(absent) - 1} more label files)" if absent[1:] else ""
             raise cls.missing(f"{absent[0]}: has no image in {image_folder}{others}")
-        return [Item(name, (images[name], path)) for name, path in labels.items()]
+        return [
+            Item(name.encode("utf-8", "backslashreplace").decode(), (images[name], path))
+            for name, path in labels.items()  # a file's name need not be valid text, but an id must
+        ]
 
     def features(self) -> tfds.features.FeaturesDict:
         # Boundaries are about 1% of the pixels, so a list of them is small and quick to decode.
@@ -71,7 +74,7 @@ class LabelledImageBuilder(SourceBuilder, skip_registration=True):
         ]
         pixels = np.unravel_index(np.flatnonzero(boundaries), boundaries.shape)
         return {
-            "id": item.id.encode("utf-8", "backslashreplace"),
+            "id": item.id,
             "image": image,
             "boundary_pixels": np.stack(pixels, axis=1, dtype=np.int32),
             "theta": np.concatenate(angles),

@@ -8,7 +8,7 @@ import numpy as np
 
 _HEADING_SPAN = 5  # a walk's heading is taken over this many steps
 _SHARPEST_TURN = -0.4  # the cosine below which a step would double back
-_SIDE_STEP_BONUS = 0.35  # makes a walk take both pixels of a staircase, not cut its corner
+_SIDE_STEP_BONUS = 0.1  # settles a tie for the nearer pixel
 
 
 class Chains(NamedTuple):
@@ -96,6 +96,11 @@ def _walk(free: np.ndarray, points: np.ndarray, start: int, end: int) -> int:
                     best, best_x, best_y = score, x + step_x, y + step_y
         if best == 0:
             return end
+        if best_x != x and best_y != y:  # take a staircase's corner too, or it would be left over
+            corner_x, corner_y = (best_x, y) if free[y, best_x] > free[best_y, x] else (x, best_y)
+            if free[corner_y, corner_x] > free[best_y, best_x] / 2:
+                points[end, 0], points[end, 1], free[corner_y, corner_x] = corner_x, corner_y, 0
+                end += 1
         points[end, 0], points[end, 1], free[best_y, best_x] = best_x, best_y, 0
         end += 1
 

@@ -45,27 +45,28 @@ def mask_jobs(
         void: In a label picture, an id whose pixels go to the nearest other id.
     """
     orders = _read_order(order)
-    paths = [
-        path
-        for path in gather_files(inputs, MAP_SUFFIXES | {".json"})
-        if isinstance(orders, str) or path.resolve() != Path(order).resolve()
-    ]
-    # A folder that holds JSON holds photos beside it, not label pictures.
-    described = {path.parent for path in paths if _is_json(path)}
-    jobs, failures = [], []
-    for path in paths:
-        if _is_json(path) or path in inputs or path.parent not in described:
+    jobs: list[Job] = []
+    failures = []
+    described = set()  # folders with COCO or LabelMe files, where pictures are photos and not masks
+    for path in sorted(gather_files(inputs, MAP_SUFFIXES | {".json"}), key=_is_picture):
+        if not _is_picture(path):
             try:
-                jobs += list(_jobs_in(path, orders, void))
+                found = list(_jobs_in(path, orders, is_named=path in inputs))
             except UserError as error:
                 failures.append(str(error))
+                described.add(path.parent)
+            else:
+                jobs += found
+                described.update(job.source.parent for job in found)
+        elif path in inputs or path.parent not in described:
+            jobs.append(Job(path.stem, path, functools.partial(_from_picture, path, orders, void)))
     if not jobs and not failures:
-        raise UserError(f"{inputs[0]}: describes no image")
+        raise UserError(f"{inputs[0]}: holds no label picture, COCO file or LabelMe file")
     return jobs, failures
 
 
-def _is_json(path: Path) -> bool:
-    return path.suffix.lower() == ".json"
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() != ".json"
 
 
 def _read_order(text: str) -> Order:
@@ -80,10 +81,8 @@ def _read_order(text: str) -> Order:
     return {id_of(name): listed for name, listed in orders.items()}
 
 
-def _jobs_in(path: Path, order: Order, void: int | None) -> Iterator[Job]:
-    if not _is_json(path):
-        yield Job(path.stem, path, functools.partial(_from_picture, path, order, void))
-        return
+def _jobs_in(path: Path, order: Order, *, is_named: bool) -> Iterator[Job]:
+    """Yields a JSON file's jobs. Other JSON is passed over, unless the user named the file."""
     with reading(path):
         document = json.loads(path.read_bytes())
         if "shapes" in document:
@@ -97,7 +96,7 @@ def _jobs_in(path: Path, order: Order, void: int | None) -> Iterator[Job]:
                 photo = Path(PureWindowsPath(image["file_name"]).as_posix())
                 make = functools.partial(_from_coco, image, by_image[image["id"]], order)
                 yield Job(photo.stem, path, make, path.parent / photo)
-        else:
+        elif is_named:
             raise UserError("neither COCO (images, annotations) nor LabelMe (shapes)")
 
 
