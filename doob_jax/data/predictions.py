@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from doob_jax.data.files import atomic_path, list_files, reading
 from doob_jax.data.images import check_size, read_map
@@ -18,7 +19,7 @@ _EDGE, _ORI = "_edge", "_ori"  # DOC writes <id>_edge.mat and <id>_ori.mat
 
 
 class Maps(NamedTuple):
-    """A prediction as it is stored. 8- and 16-bit integers span their whole range."""
+    """A prediction as it is stored; only a picture's grey levels are scaled, to run from 0 to 1."""
 
     boundary: np.ndarray  # [H, W]
     orientation: np.ndarray | None = None  # [H, W]
@@ -66,8 +67,7 @@ def read_prediction(path: Path | str, *, suppressed: bool = False) -> Maps:
             return _from_npz(path, suppressed)
         if path.suffix.lower() == ".mat":
             return _from_matlab(path, suppressed)
-        values = read_map(path)
-        return Maps(values) if path.suffix.lower() == ".npy" else Maps(_light_on_dark(values))
+        return Maps(read_map(path) if path.suffix.lower() == ".npy" else _from_picture(path))
 
 
 def _from_npz(path: Path, suppressed: bool) -> Maps:
@@ -109,12 +109,18 @@ def _from_matlab(path: Path, suppressed: bool) -> Maps:
     )
 
 
-def _light_on_dark(picture: np.ndarray) -> np.ndarray:
-    """Refuses a picture drawn for print, which would score as a map of everything but edges."""
-    white = picture.max() if picture.dtype == bool else np.iinfo(picture.dtype).max
-    if np.median(picture[::4, ::4].astype(np.float32)) > 0.8 * white > picture.min():
+def _from_picture(path: Path) -> np.ndarray:
+    values = read_map(path)
+    with Image.open(path) as picture:
+        if picture.mode == "P":  # optimisers store grey levels as a palette, in any order
+            palette = np.reshape(picture.getpalette(), (-1, 3)).astype(np.uint8)
+            if np.ptp(palette[np.unique(values)], axis=1).any():
+                raise UserError("a picture in colour, where one value a pixel is needed")
+            values = palette[values, 0]
+    boundary = (values / np.iinfo(values.dtype).max).astype(np.float32)
+    if np.median(boundary[::4, ::4]) > 0.8 and boundary.min() < 0.5:
         raise UserError("shows dark boundaries on white; invert it, so that boundaries are light")
-    return picture
+    return boundary
 
 
 def _check_version(version: int) -> None:

@@ -15,21 +15,27 @@ MAX_RADIANS = 4 * math.pi  # a regressed angle may overshoot ±π, but not by wh
 
 def as_map(values: Any, what: str) -> np.ndarray:
     """Returns an array [H, W], without any batch or channel axes of length 1."""
+    if hasattr(values, "detach"):  # a PyTorch tensor, on any device
+        values = values.detach().cpu()
+        values = values.float() if values.is_floating_point() else values
     array = np.asarray(values)
     if array.ndim > 2:
         array = array.squeeze()
     if array.ndim != 2 or not array.size or not np.can_cast(array.dtype, np.longdouble):
         raise UserError(
             f"the {what} must be one height × width map of numbers, "
-            f"not {array.dtype} of shape {np.shape(values)}"
+            f"not {array.dtype} of shape {tuple(np.shape(values))}"
         )
     return array
 
 
 def as_probability(values: Any) -> np.ndarray:
-    """Returns a boundary map as float32 from 0 to 1. 8- and 16-bit integers span their range."""
+    """Returns a boundary map as float32 from 0 to 1.
+
+    8- and 16-bit integers span their range, except in a mask of zeros and ones.
+    """
     array = as_map(values, "boundary map")
-    if array.dtype in (np.uint8, np.uint16) and array.max() > 1:
+    if array.dtype.kind == "u" and array.itemsize <= 2 and array.max() > 1:
         return (array / np.iinfo(array.dtype).max).astype(np.float32)
     array = array.astype(np.float32, copy=False)
     low, high = array.min(), array.max()
@@ -39,7 +45,7 @@ def as_probability(values: Any) -> np.ndarray:
     if low < -ROUNDING:
         raise UserError(f"{span}; if these are logits, apply a sigmoid")
     if high > 1 + ROUNDING:
-        raise UserError(f"{span}; if it is on a scale of 0 to 255, divide by 255")
+        raise UserError(f"{span}; divide a scale of 0 to 255 by 255, or give logits a sigmoid")
     return array
 
 
@@ -75,15 +81,15 @@ def _sized(array: np.ndarray, shape: tuple[int, ...], what: str) -> np.ndarray:
     if array.shape != shape:
         hint = "; one of them is transposed or rotated" if array.shape == shape[::-1] else ""
         raise UserError(
-            f"the boundary map is {shape[0]}×{shape[1]} (height × width) but the {what} is "
-            f"{array.shape[0]}×{array.shape[1]}{hint}"
+            f"the boundary map is {shape[1]}×{shape[0]} but the {what} is "
+            f"{array.shape[1]}×{array.shape[0]}{hint}"
         )
     return array
 
 
 def _check_radians(theta: np.ndarray, what: str) -> None:
     size = np.abs(theta)
-    if np.count_nonzero(size > MAX_RADIANS) > theta.size / 4:
+    if np.count_nonzero(size > MAX_RADIANS) > np.count_nonzero(size > 0) / 4:
         raise UserError(
             f"the {what} reach {np.nanmax(size):.4g}, so they look like degrees; use radians"
         )

@@ -47,7 +47,9 @@ class Evaluator:
         self._unoriented: set[str] = set()  # whose truth has orientations, but not the prediction
         self._oriented: set[str] = set()
 
-    def add(self, name: str, boundary: Any, orientation: Any, annotations: Any) -> None:
+    def add(
+        self, name: str, boundary: Any, orientation: Any, annotations: Any, *, source: str = ""
+    ) -> None:
         """Scores one image.
 
         Args:
@@ -55,17 +57,18 @@ class Evaluator:
             boundary: [H, W] probabilities, before suppression.
             orientation: [H, W] radians, or None.
             annotations: an `Annotation` or a boundary map [H, W], or a list of either.
+            source: what errors call the image, if not `name`.
         """
-        name = str(name)
+        name, source = str(name), source or str(name)
         try:
             problem = prepare(self.protocol, boundary, orientation, annotations)
         except UserError as error:
-            raise UserError(f"{name}: {error}") from None
+            raise UserError(f"{source}: {error}") from None
         counts = self._match(problem)
         if self._counts.setdefault(name, counts) is not counts:
             raise UserError(f"{name}: added twice; each image needs a name of its own")
         if not np.isnan(problem.truth_theta).all():
-            (self._unoriented if orientation is None else self._oriented).add(name)
+            (self._unoriented if orientation is None else self._oriented).add(source)
 
     def result(self) -> Result:
         """Returns the result so far, which does not depend on the order of the images."""

@@ -2,15 +2,16 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
 
 from doob_jax.evaluation import scores
+from doob_jax.evaluation.counts import Counts
 from doob_jax.evaluation.protocols import Protocol
 from doob_jax.evaluation.scores import Curve, Point
 
-FORMAT_VERSION = 1
 SUMMARIES = ("ods", "ois", "ap")
 RESAMPLES = 1000
 
@@ -67,6 +68,13 @@ class Result:
         """Returns each image's best point on `curve`, in the order of `names`."""
         levels = self.protocol.levels
         return [Curve(levels, *scores.rates(counts, curve)).best() for counts in self.counts]
+
+    def ranked(self) -> list[tuple[str, Point]]:
+        """Returns the images that have truth to find, worst first on the headline curve."""
+        counts = Counts(*self.counts[..., 0].T)
+        truth = counts.judged_truth if self.oriented else counts.total_truth
+        images = zip(self.names, self.per_image(self.headline), strict=True)
+        return sorted(itertools.compress(images, truth), key=lambda image: image[1].f)
 
     @functools.cached_property
     def intervals(self) -> dict[str, dict[str, list[float]]]:

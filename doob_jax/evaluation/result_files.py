@@ -1,61 +1,98 @@
 """A result's folder: JSON, CSV and the text files of the MATLAB benchmark."""
 
-import csv
-import io
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
-from doob_jax.data.files import write_text
+from doob_jax.data.files import list_files, reading, write_text
+from doob_jax.errors import UserError
 from doob_jax.evaluation import scores
-from doob_jax.evaluation.result import FORMAT_VERSION, Result
+from doob_jax.evaluation.result import Result
+from doob_jax.evaluation.scores import Curve
+from doob_jax.evaluation.summary import Summary
+from doob_jax.evaluation.tables import write_csv
 
-# How the text files of each curve end. The Berkeley benchmark's have no ending.
-ENDINGS = {
-    "boundary": "_e",
-    "occlusion": "_poc",
-    "occlusion_strict": "_strict",
-    "accuracy": "_aoc",
-}
+FORMAT_VERSION = 1
+# How DOOBNet's benchmark ends each curve's text files. The Berkeley benchmark's have no ending.
+ENDINGS = {"boundary": "e", "occlusion": "poc", "occlusion_strict": "strict", "accuracy": "aoc"}
+_CURVE_FILE = re.compile(rf"eval_bdry_thr(?:(?:_.+)?_({'|'.join(ENDINGS.values())}))?\.txt")
 
 
-def write_result(result: Result, folder: Path) -> None:
+def write_result(result: Result, folder: Path | str) -> None:
     """Writes the scores into `folder`. `metrics.json` comes last, so it marks a whole result."""
     folder = Path(folder)
+    metrics = {**Summary.of(result, "").metrics, "version": FORMAT_VERSION}
     (folder / "metrics.json").unlink(missing_ok=True)
-    for ending in ("", *ENDINGS.values()):  # an earlier run's curves must not pass for ours
-        for kind in ("", "_thr", "_img"):
-            (folder / f"eval_bdry{kind}{ending}.txt").unlink(missing_ok=True)
-    for curve in result.curves:
-        _write_text_files(result, curve, folder)
-    _write_per_image(result, folder / "per_image.csv")
-    metrics = {**result.metrics(), "intervals": result.intervals, "version": FORMAT_VERSION}
+    for name in (None, *ENDINGS):  # an earlier run's curves must not pass for this one's
+        for path in _text_files(folder, name):
+            path.unlink(missing_ok=True)
+    for name in result.curves:
+        _write_text_files(result, name, _text_files(folder, name if result.oriented else None))
+    head = [f"{curve}_{field}" for curve in result.scored for field in scores.Point._fields]
+    rows = zip(result.names, *map(result.per_image, result.scored), strict=True)
+    body = [[name, *(value for point in points for value in point)] for name, *points in rows]
+    write_csv(folder / "per_image.csv", [["image", *head], *body])
     write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
 
 
-def _write_text_files(result: Result, name: str, folder: Path) -> None:
-    def write(kind: str, rows: Iterable[Iterable[float]]) -> None:
-        text = "".join(" ".join(f"{value:10g}" for value in row) + "\n" for row in rows)
-        ending = ENDINGS[name] if result.oriented else ""
-        write_text(folder / f"eval_bdry{kind}{ending}.txt", text)
+def read_summary(folder: Path, name: str) -> Summary:
+    """Reads a result of ours, or the text files of one from the MATLAB benchmarks."""
+    curves, metrics = {}, {}
+    for curve, path in curve_files(folder).items():
+        table = _read_numbers(path, columns=3)
+        curves[curve] = found = Curve(*table[np.argsort(table[:, 0]), :3].T)
+        metrics[curve] = {"ods": found.best().f, "ap": found.average_precision()}
+        if (totals := path.with_name(path.name.replace("_thr", "", 1))).exists():
+            ods, ois, ap = _read_numbers(totals, columns=8)[0, [3, 6, 7]].tolist()
+            metrics[curve] = {"ods": ods, "ois": ois, "ap": ap}
+    if (path := folder / "metrics.json").exists():
+        with reading(path):
+            stored = json.loads(path.read_bytes())
+            if "protocol" in stored:  # or else it is another tool's
+                if stored.get("version", 1) > FORMAT_VERSION:
+                    raise UserError("written by a newer doob_jax; upgrade to read it")
+                metrics.update(stored)
+    return Summary(name, curves, metrics)
 
+
+def _text_files(folder: Path, curve: str | None) -> list[Path]:
+    """Returns the files of the totals, of each threshold and of each image."""
+    ending = f"_occ_{ENDINGS[curve]}" if curve else ""
+    return [folder / f"eval_bdry{kind}{ending}.txt" for kind in ("", "_thr", "_img")]
+
+
+def _write_text_files(result: Result, name: str, paths: list[Path]) -> None:
     curve = result.curves[name]
     recall, precision = scores.rates(scores.at_best_thresholds(result.counts, name).sum(0), name)
     ois = np.concatenate([recall, precision, scores.f_measure(recall, precision)])
-    write("", [[*curve.best(), *ois, curve.average_precision()]])
-    write("_thr", zip(*curve, scores.f_measure(curve.recall, curve.precision), strict=True))
-    write("_img", ([row, *point] for row, point in enumerate(result.per_image(name), start=1)))
+    tables: list[Iterable[Iterable[float]]] = [
+        [[*curve.best(), *ois, curve.average_precision()]],
+        zip(*curve, scores.f_measure(curve.recall, curve.precision), strict=True),
+        ([row, *point] for row, point in enumerate(result.per_image(name), start=1)),
+    ]
+    for path, rows in zip(paths, tables, strict=True):
+        write_text(path, "".join(" ".join(f"{x:10g}" for x in row) + "\n" for row in rows))
 
 
-def _write_per_image(result: Result, path: Path) -> None:
-    text = io.StringIO()
-    table = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    fields = scores.Point._fields
-    table.writerow(["image", *(f"{curve}_{field}" for curve in result.scored for field in fields)])
-    for name, *points in zip(result.names, *map(result.per_image, result.scored), strict=True):
-        if name.lstrip().startswith(("=", "+", "-", "@")):  # a spreadsheet would run it
-            name = f"'{name}"
-        table.writerow([name, *(round(value, 6) for point in points for value in point)])
-    write_text(path, text.getvalue())
+def curve_files(folder: Path) -> dict[str, Path]:
+    """Returns the file of thresholds, recall and precision for each curve that `folder` has."""
+    by_ending: dict[str | None, Path] = {}
+    for path in list_files(folder, {".txt"}):
+        named = _CURVE_FILE.fullmatch(path.name)
+        if named and (first := by_ending.setdefault(named[1], path)) != path:
+            raise UserError(f"{folder}: {first.name} and {path.name} give the same curve; keep one")
+    if None in by_ending:
+        by_ending.setdefault(ENDINGS["boundary"], by_ending[None])
+    return {curve: by_ending[ending] for curve, ending in ENDINGS.items() if ending in by_ending}
+
+
+def _read_numbers(path: Path, columns: int) -> np.ndarray:
+    with reading(path):
+        lines = path.read_text(encoding="utf-8-sig").strip().splitlines()
+        table = np.loadtxt(lines, ndmin=2, usecols=range(columns)) if lines else np.empty(0)
+        if not table.size or not ((table >= 0) & (table <= 1)).all():
+            raise UserError(f"needs rows that start with {columns} numbers from 0 to 1")
+        return table

@@ -1,0 +1,65 @@
+"""A result without its images: what is plotted and tabulated, for ours and for published ones."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+from doob_jax.evaluation.result import SUMMARIES, Result
+from doob_jax.evaluation.scores import SCORED, Curve
+
+
+@dataclasses.dataclass(frozen=True)
+class Summary:
+    """A method's curves, and as much of its metrics.json as is known."""
+
+    name: str
+    curves: dict[str, Curve]
+    metrics: dict[str, Any]
+
+    @classmethod
+    def of(cls, result: Result, name: str) -> "Summary":
+        """Summarises a result of ours."""
+        return cls(name, result.curves, {**result.metrics(), "intervals": result.intervals})
+
+    def score(self, curve: str, kind: str) -> float | None:
+        """Returns "ods", "ois" or "ap" of a curve, if known."""
+        return self.metrics.get(curve, {}).get(kind)
+
+    def cell(self, curve: str, kind: str) -> str:
+        """Returns a score as text, with its 95% interval if it has one."""
+        if (score := self.score(curve, kind)) is None:
+            return ""
+        interval = self.metrics.get("intervals", {}).get(curve, {}).get(kind)
+        has_spread = interval and self.metrics["images"] > 1
+        return f"{score:.4f}" + (" ({:.3f} to {:.3f})".format(*interval) if has_spread else "")
+
+    @property
+    def conditions(self) -> str:
+        """What must be the same for scores to be comparable; empty if it is not recorded."""
+        if "protocol" not in self.metrics:
+            return ""
+        protocol, images = self.metrics["protocol"], self.metrics["images"]
+        return (
+            f"{images:,} image{'s' * (images > 1)}, {protocol['name']} protocol, "
+            f"{protocol['thresholds']} thresholds, tolerance {protocol['tolerance']:g}, "
+            f"{'with' if protocol['suppress'] else 'no'} suppression"
+        )
+
+    def table(self) -> list[list[str]]:
+        """Returns a row for each curve, under a head."""
+        return _table("", {curve: (self, curve) for curve in SCORED if curve in self.metrics})
+
+
+def ranking(summaries: Sequence[Summary], curve: str) -> list[list[str]]:
+    """Returns a row for each method that has `curve`, best ODS first, under a head."""
+    having = [summary for summary in summaries if curve in summary.metrics]
+    having.sort(key=lambda summary: -summary.metrics[curve]["ods"])
+    return _table(curve, {summary.name: (summary, curve) for summary in having})
+
+
+def _table(corner: str, rows: dict[str, tuple[Summary, str]]) -> list[list[str]]:
+    body = [
+        [label, *(summary.cell(curve, kind) for kind in SUMMARIES)]
+        for label, (summary, curve) in rows.items()
+    ]
+    return [[corner, *map(str.upper, SUMMARIES)], *body]
