@@ -140,9 +140,11 @@ def _override(config: ConfigDict, key: str, text: str) -> None:
     if key not in (known := flatten(config)):
         close = difflib.get_close_matches(key, known, 1)
         raise UserError(f"the config has no key {key}" + (f"; try {close[0]}" if close else ""))
-    section, _, name = key.rpartition(".")
-    kind = (config[section] if section else config).get_type(name)
+    *parents, name = key.split(".")
+    for parent in parents:
+        config = config[parent]
+    kind = config.get_type(name)
     try:
-        config[key] = text if kind is str else ast.literal_eval(text.capitalize())
+        config[name] = text if kind is str else ast.literal_eval(text.capitalize())
     except (SyntaxError, TypeError, ValueError):
         raise UserError(f"{key} takes a value of type {kind.__name__}, not {text!r}") from None
