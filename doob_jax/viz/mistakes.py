@@ -47,9 +47,9 @@ def _draw_arrows(picture: np.ndarray, spots: np.ndarray, theta: np.ndarray) -> N
     """Draws an arrow at the one of `spots` [N, 2] that is nearest to the middle of each square."""
     cells, within = np.divmod(spots, _ARROW_CELL)
     order = np.argsort(np.hypot(*(within - _ARROW_CELL / 2).T))
-    for i in order[np.unique(cells[order], axis=0, return_index=True)[1]]:
-        reach = np.array(orientation.tangent(theta[i])) * _ARROW_CELL / 2
-        heads = arrow_heads(np.stack([spots[i] - reach, spots[i] + reach]), _ARROW_SCALE)
-        corners = list(np.rint(heads).astype(np.int32))
-        cv2.fillPoly(picture, corners, COLOURS[Outcome.CORRECT], cv2.LINE_AA)
-        cv2.polylines(picture, corners, True, (255, 255, 255), 1, cv2.LINE_AA)
+    chosen = order[np.unique(cells[order], axis=0, return_index=True)[1]]
+    reach = np.stack(orientation.tangent(theta[chosen]), axis=1) * _ARROW_CELL / 2
+    shafts = np.stack([spots[chosen] - reach, spots[chosen] + reach], axis=1)
+    heads = [np.rint(head).astype(np.int32) for head in arrow_heads(shafts, _ARROW_SCALE)]
+    cv2.fillPoly(picture, heads, COLOURS[Outcome.CORRECT], cv2.LINE_AA)
+    cv2.polylines(picture, heads, True, (255, 255, 255), 1, cv2.LINE_AA)
