@@ -131,7 +131,7 @@ def _from_h5(path: Path) -> list[Annotation]:
 def _from_png(path: Path) -> Annotation:
     import cv2
 
-    annotation = _checked(read_map(path), None)
+    annotation = _checked(read_map(path, colours=True, indices=False), None)
     marked = annotation.boundary.view(np.uint8)
     solid = cv2.erode(marked, np.ones((7, 7), np.uint8), borderValue=(0,))
     if 2 * np.count_nonzero(solid) > np.count_nonzero(marked):

@@ -121,18 +121,24 @@ def _as_bytes(array: np.ndarray) -> np.ndarray:
     return np.rint(array * np.float32(255 / white)).astype(np.uint8)
 
 
-def read_map(path: Path | str, *, colours: bool = False) -> np.ndarray:
+def read_map(path: Path | str, *, colours: bool = False, indices: bool = True) -> np.ndarray:
     """Returns the stored values [H, W] of a one-channel image or a `.npy` file.
 
-    Palette indices stay indices, and grey saved as RGB is grey. A picture in colour is refused,
-    unless `colours` asks for it as one integer 0xRRGGBB a pixel, with transparency as 0.
+    Grey saved as RGB is grey, and transparent pixels of it are 0.
+
+    Args:
+        path: The file.
+        colours: Whether a picture in colour gives one integer 0xRRGGBB a pixel, or is refused.
+        indices: Whether a palette picture gives its indices, as masks need, or what it shows. PNG
+            optimisers store grey levels as a palette, in any order.
     """
     path = Path(path)
     with reading(path):
         if path.suffix.lower() == ".npy":
             return _read_array(path)
         with _upright(path) as image:
-            values = np.array(image.convert("L") if image.mode == "1" else image)
+            mode = {"1": "L", "P": None if indices else "RGB"}.get(image.mode)
+            values = np.array(image.convert(mode) if mode else image)
             has_alpha = image.mode in ("LA", "RGBA")
         if values.ndim == 2:
             return values.astype(values.dtype.newbyteorder("="), copy=False)

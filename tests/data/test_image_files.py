@@ -125,6 +125,13 @@ def test_maps_keep_their_stored_values(tmp_path):
         np.testing.assert_array_equal(images.read_map(path), values)
 
 
+def test_grey_levels_that_an_optimiser_stored_as_a_palette(tmp_path):
+    picture = Image.fromarray(np.array([[0, 1]], np.uint8))
+    picture.putpalette([200] * 3 + [7] * 3)
+    picture.save(tmp_path / "depth.png")
+    assert images.read_map(tmp_path / "depth.png", indices=False).tolist() == [[200, 7]]
+
+
 def test_a_map_in_colour_is_refused_unless_colours_are_ids(tmp_path):
     images.write_png(tmp_path / "colour.png", np.array([[[0, 0, 0], [1, 2, 3]]], np.uint8))
     assert images.read_map(tmp_path / "colour.png", colours=True).tolist() == [[0, 0x010203]]

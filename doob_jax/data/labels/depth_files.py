@@ -25,7 +25,7 @@ def depth_jobs(
             raise UserError(f"{path}: may hold disparity; pass --kind disparity or --kind depth")
 
     def make(path: Path, _: str) -> Annotation:
-        values = read_map(path)
+        values = read_map(path, indices=False)
         values = values if hole is None else np.where(values == hole, 0, values)
         return from_depth(values, disparity=kind == "disparity", min_jump=min_jump)
 
