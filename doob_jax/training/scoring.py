@@ -9,6 +9,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from tqdm.auto import tqdm
 
+from doob_jax import orientation
 from doob_jax.data.examples import Example
 from doob_jax.evaluation import Evaluator, Result
 from doob_jax.inference.predictor import Predictor
@@ -26,7 +27,8 @@ def score(predictor: Predictor, examples: Sequence[Example], limit: int, label: 
 
     def add(index: int) -> None:
         name, image, annotations = examples[index]
-        evaluator.add(name, *predictor.maps(image), annotations)
+        boundary, theta = predictor.maps(image)  # early in training, raw angles can be anything
+        evaluator.add(name, boundary, orientation.wrap(theta), annotations)
 
     own = range(rank, count, hosts) or [0]  # a spare host scores a copy, which is then dropped
     add(own[0])  # alone, so that the threads do not each compile the network

@@ -1,0 +1,92 @@
+"""Crops keep the left rule, and batches depend only on the seed and the position."""
+
+import cv2
+import numpy as np
+import pytest
+
+from doob_jax import orientation
+from doob_jax.data.annotations import Annotation
+from doob_jax.data.augment import Augmentation, random_crop
+from doob_jax.data.examples import Example
+from doob_jax.data.pipeline import Layout, TrainingSet, batches
+from doob_jax.data.scenes import Scenes
+from doob_jax.training.splits import held_out, open_splits, unlabelled_photos
+
+
+def bright_disc(height=90, width=120):
+    y, x = np.mgrid[:height, :width] - np.array([height, width])[:, None, None] / 2
+    inside = np.uint8(np.hypot(x, y) < 25)
+    outline = inside > cv2.erode(inside, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
+    theta = np.float32(orientation.from_normal(-x, -y))
+    return np.dstack([255 * inside] * 3), Annotation(outline, theta)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_occluder_stays_on_the_left_of_an_unbroken_thin_line(seed):
+    image, annotation = bright_disc()
+    options = Augmentation(320, True, True, zoom=(0.5, 2.0), stretch=1.5, tilt=30.0)
+    crop = random_crop(image, annotation, 1.0, options, np.random.default_rng(seed))
+    y, x = np.nonzero(crop.boundary)
+    across, down = orientation.normal(crop.theta[y, x])
+    for side, brightness in ((5, 255), (-5, 0)):
+        seen = crop.image[np.intp(y + side * down + 0.5), np.intp(x + side * across + 0.5), 0]
+        assert (seen == brightness).all()
+    regions, _ = cv2.connectedComponents(np.uint8(~crop.boundary), connectivity=4)
+    assert regions >= 3  # the line, and what lies on each side of it
+    assert not cv2.erode(np.uint8(crop.boundary), np.ones((3, 3))).any()
+
+
+def test_plain_crops_are_exact():
+    image, annotation = bright_disc(64, 64)
+    crop = random_crop(image, annotation, 1.0, Augmentation(64), np.random.default_rng(0))
+    np.testing.assert_array_equal(crop.image, image)
+    np.testing.assert_array_equal(crop.boundary, annotation.boundary)
+    np.testing.assert_array_equal(crop.theta[crop.boundary], annotation.theta[crop.boundary])
+
+
+def test_a_small_image_is_enlarged_to_fill_the_crop():
+    image, annotation = bright_disc()
+    small = TrainingSet([Example("a", image, [annotation])], [(0, 0)], (), Augmentation(160))
+    assert all(small.crops()[index].valid.all() for index in range(5))
+
+
+def read(layout, position, count, workers=0, **options):
+    labelled = [(index, 0) for index in range(6)]
+    scenes = TrainingSet(Scenes(range(6)), labelled, (), Augmentation(32, True), **options)
+    return np.array([batch["image"] for batch in batches(scenes, layout, position, count, workers)])
+
+
+def test_batches_depend_on_the_seed_and_position_alone():
+    layout = Layout(2, 3, range(3))
+    whole = read(layout, 0, 4)
+    np.testing.assert_array_equal(read(layout, 12, 2), whole[2:])
+    np.testing.assert_array_equal(read(layout, 0, 4, workers=2), whole)
+    assert not np.array_equal(read(layout, 0, 4, seed=1), whole)
+
+
+def test_hosts_read_their_own_rows_and_pad_the_rest():
+    whole, second = read(Layout(2, 3, range(3)), 0, 2), read(Layout(2, 3, range(2, 4)), 0, 2)
+    np.testing.assert_array_equal(second[:, :, 0], whole[:, :, 2])
+    assert not second[:, :, 1].any()
+
+
+def test_views_bound_the_distinct_crops():
+    crops = read(Layout(1, 6, range(6)), 0, 12, views=2).reshape(72, -1)
+    assert len(np.unique(crops, axis=0)) == 12
+
+
+def test_validation_images_never_train(tmp_path):
+    splits = open_splits("scenes", "", "", 0.01)
+    held = {example.id for example in splits.validation}
+    assert len(held) == 10
+    assert not held & {splits.train.ids[index] for index, _ in splits.labelled}
+    for name in (min(held), splits.test.ids[0], "other"):
+        (tmp_path / f"{name}.png").touch()
+    assert unlabelled_photos(str(tmp_path), splits)[0] == [tmp_path / "other.png"]
+
+
+def test_held_out_shares_nest_and_leave_something_to_train_on():
+    ids = [str(number) for number in range(100)]
+    assert set(held_out(ids, 0.1)) < set(held_out(ids, 0.2))
+    assert [len(held_out(ids[:count], 0.1)) for count in (1, 2, 100)] == [0, 1, 10]
+    assert held_out(ids, 0) == []
