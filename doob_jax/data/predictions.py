@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from doob_jax.data.files import atomic_path, list_files, reading
 from doob_jax.data.images import check_size, read_map
@@ -110,13 +109,7 @@ def _from_matlab(path: Path, suppressed: bool) -> Maps:
 
 
 def _from_picture(path: Path) -> np.ndarray:
-    values = read_map(path)
-    with Image.open(path) as picture:
-        if picture.mode == "P":  # optimisers store grey levels as a palette, in any order
-            palette = np.reshape(picture.getpalette(), (-1, 3)).astype(np.uint8)
-            if np.ptp(palette[np.unique(values)], axis=1).any():
-                raise UserError("a picture in colour, where one value a pixel is needed")
-            values = palette[values, 0]
+    values = read_map(path, indices=False)
     boundary = (values / np.iinfo(values.dtype).max).astype(np.float32)
     if np.median(boundary[::4, ::4]) > 0.8 and boundary.min() < 0.5:
         raise UserError("shows dark boundaries on white; invert it, so that boundaries are light")

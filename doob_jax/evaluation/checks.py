@@ -60,6 +60,10 @@ def as_orientation(values: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 def as_annotations(truth: Any, shape: tuple[int, ...]) -> list[Annotation]:
     """Returns the truth as annotations: from one or a list, each an `Annotation` or a map."""
+    if type(truth) is tuple and not any(isinstance(each, Annotation) for each in truth):
+        raise UserError(
+            "a tuple of maps is ambiguous; give Annotation(boundary, theta), or a list of maps"
+        )
     several = isinstance(truth, Sequence) and not isinstance(truth, Annotation)
     annotations = []
     for each in truth if several else [truth]:

@@ -39,33 +39,33 @@ def count(
     known = ~xp.isnan(truth_theta)
     judged = matched & known
     oriented = judged & agree(xp.take(theta, partners), truth_theta)
+    # Each of the three implies those before it, so a predicted pixel needs only its highest grade.
+    grades = matched.astype(xp.int32) + judged + oriented
+    best = _highest(grades, partners, len(theta))
 
-    def truth(chosen: Array) -> Array:
+    def total(chosen: Array) -> Array:
         return chosen.sum(axis=1, dtype=xp.int32)
 
-    def pred(chosen: Array) -> Array:
-        return truth(_mark(partners * chosen, len(theta))[:, 1:])
-
     counts = Counts(
-        matched_truth=truth(matched),
+        matched_truth=total(matched),
         total_truth=xp.full_like(total_pred, total_truth),
-        matched_pred=pred(matched),
+        matched_pred=total(best > 0),
         total_pred=total_pred,
-        oriented_truth=truth(oriented),
-        oriented_pred=pred(oriented),
+        oriented_truth=total(oriented),
+        oriented_pred=total(best > 2),
         judged_truth=xp.full_like(total_pred, known.sum()),
-        judged_matched_truth=truth(judged),
-        judged_matched_pred=pred(judged),
+        judged_matched_truth=total(judged),
+        judged_matched_pred=total(best > 1),
     )
     return xp.stack(counts)
 
 
-def _mark(indices: Array, size: int) -> Array:
-    """Returns bool [T, size], true at each row's `indices` [T, N]."""
-    marks = indices.__array_namespace__().zeros(len(indices) * size, dtype=bool)
-    flat = indices + np.arange(len(indices))[:, None] * size
-    if isinstance(marks, np.ndarray):
-        marks[flat] = True
+def _highest(values: Array, indices: Array, size: int) -> Array:
+    """Returns [T, size]: the highest of each row's `values` [T, N] at each of its `indices`."""
+    best = values.__array_namespace__().zeros(len(values) * size, values.dtype)
+    flat = (indices + np.arange(len(values))[:, None] * size).ravel()
+    if isinstance(best, np.ndarray):
+        np.maximum.at(best, flat, values.ravel())
     else:
-        marks = marks.at[flat].set(True)
-    return marks.reshape(-1, size)
+        best = best.at[flat].max(values.ravel())
+    return best.reshape(-1, size)

@@ -39,13 +39,17 @@ class Layout(NamedTuple):
 
 def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
     """Returns an image's counts [9, T] at rising float32 `levels` [T]."""
-    strength = _padded(problem.strength, _bucket(len(problem.strength), MIN_PIXELS), 0)
-    kept, total_pred = jax.device_get(_keep(strength, levels, problem.stride, thin))
+    kept, total_pred = _threshold(problem, levels, thin)
     layout = jax.device_put(_lay_out(problem, kept))
     batches = -(-len(levels) // max(MAX_BATCH // layout.tables.preds.size, 1))
     thresholds = np.resize(np.arange(len(levels)), (batches, -(-len(levels) // batches)))
     counts = [_solve(layout, batch, total_pred[batch]) for batch in thresholds]
     return np.concatenate(counts, axis=1)[:, : len(levels)]
+
+
+def _threshold(problem: Problem, levels: np.ndarray, thin: bool) -> tuple[np.ndarray, np.ndarray]:
+    strength = _padded(problem.strength, _bucket(len(problem.strength), MIN_PIXELS), 0)
+    return jax.device_get(_keep(strength, levels, problem.stride, thin))
 
 
 def _lay_out(problem: Problem, kept: np.ndarray) -> Layout:
@@ -106,6 +110,12 @@ def _keep(strength: jax.Array, levels: jax.Array, stride: int, thin: bool) -> tu
 @jax.jit
 def _solve(layout: Layout, thresholds: jax.Array, total_pred: jax.Array) -> jax.Array:
     """Returns the counts [9, T] at the thresholds with these numbers."""
+    partners = _pair_up(layout, thresholds).reshape(len(thresholds), -1)
+    return count(partners, total_pred, layout.theta, layout.total_truth, layout.truth_theta)
+
+
+def _pair_up(layout: Layout, thresholds: jax.Array) -> jax.Array:
+    """Returns [T, A, N]: each true pixel's partner among the P, or 0."""
 
     def partners_of(threshold: jax.Array, tables: Tables, columns: jax.Array) -> jax.Array:
         word, bit = jnp.divmod(threshold.astype(jnp.uint32), bits.WORD)
@@ -114,9 +124,7 @@ def _solve(layout: Layout, thresholds: jax.Array, total_pred: jax.Array) -> jax.
 
     over_annotations = jax.vmap(partners_of, (None, 0, 0), axis_name=AXES[1])
     over_thresholds = jax.vmap(over_annotations, (0, None, None), axis_name=AXES[0])
-    partners = over_thresholds(thresholds, layout.tables, layout.columns)
-    partners = partners.reshape(len(thresholds), -1)
-    return count(partners, total_pred, layout.theta, layout.total_truth, layout.truth_theta)
+    return over_thresholds(thresholds, layout.tables, layout.columns)
 
 
 def _bucket(size: int, least: int) -> int:

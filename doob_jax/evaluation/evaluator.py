@@ -62,9 +62,9 @@ class Evaluator:
         name, source = str(name), source or str(name)
         try:
             problem = prepare(self.protocol, boundary, orientation, annotations)
+            counts = self._match(problem)
         except UserError as error:
             raise UserError(f"{source}: {error}") from None
-        counts = self._match(problem)
         if self._counts.setdefault(name, counts) is not counts:
             raise UserError(f"{name}: added twice; each image needs a name of its own")
         if not np.isnan(problem.truth_theta).all():

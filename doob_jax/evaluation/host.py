@@ -10,6 +10,7 @@ from doob_jax.evaluation.counts import count
 from doob_jax.evaluation.graph import kernel, link
 from doob_jax.evaluation.problem import Problem
 
+_BLOCK = 1 << 16  # pairs that are counted at once, so that they stay in the processor's cache
 _removable = kernel(bits.removable)
 
 
@@ -17,7 +18,7 @@ class Pairs(NamedTuple):
     """An image's matchings at T thresholds."""
 
     pixels: np.ndarray  # [P], those that any threshold keeps, after one that stands for none
-    kept: np.ndarray  # uint32 [words, P]
+    total_pred: np.ndarray  # [T], how many each threshold keeps
     partners: np.ndarray  # int32 [T, N], each true pixel's index into `pixels`; 0 if unpaired
 
 
@@ -30,14 +31,26 @@ def pair_up(problem: Problem, levels: np.ndarray, thin: bool) -> Pairs:
         left = np.append(0, np.flatnonzero(kept.any(axis=0)))
         pixels, kept = pixels[left], np.take(kept, left, axis=1)
     partners = [assign(problem, graph, kept, len(levels)) for graph in link(problem, pixels)]
-    return Pairs(pixels, kept, np.concatenate(partners, axis=1))
+    return Pairs(pixels, bits.totals(kept, len(levels)), np.concatenate(partners, axis=1))
 
 
 def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
     """Returns an image's counts [9, T]."""
-    pixels, kept, partners = pair_up(problem, levels, thin)
-    total_pred, theta = bits.totals(kept, len(levels)), problem.theta_at(pixels)
-    return count(partners, total_pred, theta, partners.shape[1], problem.truth_theta)
+    pixels, total_pred, partners = pair_up(problem, levels, thin)
+    ever_paired = np.zeros(len(pixels), bool)
+    ever_paired[0] = ever_paired[partners] = True
+    theta, renumbered = problem.theta_at(pixels[ever_paired]), ever_paired.cumsum() - 1
+    truths = partners.shape[1]
+    rows = max(_BLOCK // (truths + 1), 1)
+    blocks = [slice(first, first + rows) for first in range(0, len(levels), rows)]
+    return np.hstack(
+        [
+            count(
+                renumbered[partners[block]], total_pred[block], theta, truths, problem.truth_theta
+            )
+            for block in blocks
+        ]
+    )
 
 
 def _thin(kept: np.ndarray, pixels: np.ndarray, problem: Problem) -> None:

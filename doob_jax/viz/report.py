@@ -106,7 +106,7 @@ def _key(oriented: bool) -> str:
         for outcome, meaning in _MEANINGS.items()
         if oriented or outcome != Outcome.WRONG_SIDE
     ]
-    return f"<p>{''.join(entries)}{'. The occluder is on an arrow’s left.' * oriented}</p>"
+    return f"<p>{''.join(entries)}{'<br>The occluder is on an arrow’s left.' * oriented}</p>"
 
 
 def _figure(picture: bytes, kind: str, name: str, caption: str) -> str:
