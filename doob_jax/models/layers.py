@@ -5,7 +5,8 @@ Parameters are always float32; a layer's `dtype` is the type it computes in.
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -14,11 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
+from doob_jax.models.batch_norm import batch_norm, fold_statistics
 from doob_jax.models.convolution import convolve
+from doob_jax.models.epilogue import Epilogue
 
 IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)
-NORM_EPSILON = 1e-5
 NORM_MOMENTUM = 0.9
 
 _batch: contextvars.ContextVar[tuple[jax.Array | None, str | None]] = contextvars.ContextVar(
@@ -88,10 +90,9 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = _convolve(self, x)
-        if self.use_bias:
-            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(y.dtype)
-        return y
+        convolution = _convolution(self, x)
+        bias = self.param("bias", nn.initializers.zeros, self.features) if self.use_bias else None
+        return convolution(Epilogue(bias=bias))
 
 
 class Norm(nn.Module):
@@ -99,7 +100,7 @@ class Norm(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        return nn.relu(_batch_norm(self, x, train))
+        return _batch_norm(self, lambda epilogue: epilogue(x), x.shape[-1], train, None, True)
 
 
 class ConvNorm(nn.Module):
@@ -115,45 +116,39 @@ class ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool, shortcut: jax.Array | None = None) -> jax.Array:
-        y = _batch_norm(self, _convolve(self, x), train)
-        if shortcut is not None:
-            y += shortcut
-        return nn.relu(y) if self.relu else y
+        return _batch_norm(self, _convolution(self, x), self.features, train, shortcut, self.relu)
 
 
-def _convolve(layer: Conv | ConvNorm, x: jax.Array) -> jax.Array:
-    """Declares the layer's kernel and applies it."""
+def _convolution(layer: Conv | ConvNorm, x: jax.Array) -> Callable[[Epilogue], jax.Array]:
+    """Declares the layer's kernel. Returns its convolution of `x`, still to be given an epilogue."""
     shape = (layer.kernel, layer.kernel, x.shape[-1] // layer.groups, layer.features)
-    kernel = layer.param("kernel", nn.initializers.he_normal(), shape)
-    return convolve(
+    return functools.partial(
+        convolve,
         x.astype(layer.dtype),
-        kernel,
+        layer.param("kernel", nn.initializers.he_normal(), shape),
         stride=layer.stride,
         dilation=layer.dilation,
         groups=layer.groups,
     )
 
 
-def _batch_norm(layer: nn.Module, x: jax.Array, train: bool) -> jax.Array:
-    """Declares the layer's batch-norm variables and applies them, with PyTorch's arithmetic."""
-    shape = x.shape[-1:]
-    scale = layer.param("scale", nn.initializers.ones, shape)
-    bias = layer.param("bias", nn.initializers.zeros, shape)
-    running_mean = layer.variable("batch_stats", "mean", jnp.zeros, shape)
-    running_var = layer.variable("batch_stats", "var", jnp.ones, shape)
-    wide = x.astype(jnp.float32)
-    mean, var = running_mean.value, running_var.value
-    if train and not layer.is_initializing():
-        weights, axis_name = _batch.get()
-        weights = jnp.ones(len(x)) if weights is None else weights.astype(jnp.float32)
-        counted = wide * weights[:, None, None, None]
-        sums = [power.sum((0, 1, 2)) for power in (counted, counted * wide)]
-        count = weights.sum() * x.shape[1] * x.shape[2]
-        if axis_name is not None:
-            sums, count = jax.lax.psum((sums, count), axis_name)
-        mean = sums[0] / count
-        var = jnp.maximum(sums[1] / count - mean * mean, 0)
-        unbiased = var * count / jnp.maximum(count - 1, 1)
-        running_mean.value += (1 - NORM_MOMENTUM) * (mean - running_mean.value)
-        running_var.value += (1 - NORM_MOMENTUM) * (unbiased - running_var.value)
-    return ((wide - mean) * (scale * jax.lax.rsqrt(var + NORM_EPSILON)) + bias).astype(x.dtype)
+def _batch_norm(
+    layer: nn.Module,
+    source: Callable[[Epilogue], jax.Array],
+    features: int,
+    train: bool,
+    shortcut: jax.Array | None,
+    relu: bool,
+) -> jax.Array:
+    """Declares the layer's batch-norm variables, and applies them to what `source` computes."""
+    scale = layer.param("scale", nn.initializers.ones, features)
+    bias = layer.param("bias", nn.initializers.zeros, features)
+    running_mean = layer.variable("batch_stats", "mean", jnp.zeros, features)
+    running_var = layer.variable("batch_stats", "var", jnp.ones, features)
+    epilogue = Epilogue(scale, bias, shortcut, relu)
+    if not train or layer.is_initializing():
+        return source(fold_statistics(epilogue, running_mean.value, running_var.value))
+    y, mean, var = batch_norm(source(Epilogue()), epilogue, *_batch.get())
+    running_mean.value += (1 - NORM_MOMENTUM) * (mean - running_mean.value)
+    running_var.value += (1 - NORM_MOMENTUM) * (var - running_var.value)
+    return y

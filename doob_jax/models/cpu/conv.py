@@ -1,0 +1,169 @@
+"""Convolution as a differentiable JAX function, on the kernels of `conv_kernels`."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from doob_jax.models.cpu import conv_kernels
+from doob_jax.models.cpu.conv_kernels import SCRATCH_HEAD, POINTS, TILE, Plan, matrix_size
+from doob_jax.models.cpu.ffi import WORKERS, launch
+from doob_jax.models.cpu.simd import LANES, ROWS
+from doob_jax.models.epilogue import Epilogue
+
+# The most (sites, kernel rows, features) in one product, by points, sized for a core's L2 cache.
+FORWARD_BLOCKS = {1: (192, 128, 256), POINTS: (48, 64, 32)}
+GRADIENT_BLOCKS = {1: (128, 256, 256), POINTS: (40, 32, 64)}
+TASKS_PER_WORKER = 4
+
+
+def _ceil(count: int, divisor: int) -> int:
+    return -(-count // divisor)
+
+
+def _even_block(total: int, pieces: int, multiple: int) -> int:
+    """Returns the multiple that cuts `total` most evenly into at most `pieces`."""
+    return multiple * _ceil(total, pieces * multiple)
+
+
+def _prepare(
+    x: jax.Array, shape: tuple[int, ...], stride: int, dilation: int
+) -> tuple[jax.Array, Plan]:
+    """Chooses the method for a kernel of `shape`. Returns the input that it reads, and its sizes."""
+    size, _, channels, features = shape
+    if size == 3 and stride == 1:
+        points, step, depth = POINTS, dilation, channels
+        rows, columns = (dilation * _ceil(side, TILE * dilation) for side in x.shape[1:3])
+    else:
+        points, step = 1, stride
+        depth = size * _even_block(size * channels, 1, LANES) if size > 1 else channels
+        rows, columns = (_ceil(side, stride) for side in x.shape[1:3])
+        if size > 1:
+            x = jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
+    batch, height, width, _ = x.shape
+    sites = batch * rows * columns
+    return x, Plan(
+        points, height, width, channels, features, size, step, rows, columns, sites, depth
+    )
+
+
+def _forward(
+    x: jax.Array,
+    kernel: jax.Array,
+    epilogue: Epilogue,
+    stride: int,
+    dilation: int,
+    flip: bool = False,
+) -> jax.Array:
+    shape = (len(x), _ceil(x.shape[1], stride), _ceil(x.shape[2], stride), kernel.shape[-1])
+    x, plan = _prepare(x, kernel.shape, stride, dilation)
+    if plan.points == 1 and plan.size > 1:
+        runs = (kernel[::-1, ::-1] if flip else kernel).reshape(plan.size, -1, plan.features)
+        kernel = jnp.pad(runs, ((0, 0), (0, plan.depth // plan.size - runs.shape[1]), (0, 0)))
+
+    sites, depth, features = FORWARD_BLOCKS[plan.points]
+    blocks = _ceil(plan.sites, sites)
+    if blocks > WORKERS:
+        blocks += -blocks % WORKERS
+    site_block = _even_block(plan.sites, blocks, ROWS)
+    blocks = _ceil(plan.sites, site_block)
+    share = _even_block(plan.features, _ceil(WORKERS, blocks), 2 * LANES)
+    site_share = site_block * _ceil(blocks, TASKS_PER_WORKER * WORKERS)
+    plan = plan._replace(
+        site_block=site_block,
+        depth_block=_even_block(plan.depth, _ceil(plan.depth, depth), LANES),
+        feature_block=min(features, share),
+        site_share=site_share,
+        feature_share=share,
+        flip=flip,
+        affine=epilogue.relu or bool(jax.tree.leaves(epilogue)),
+        shortcut=epilogue.shortcut is not None,
+        relu=epilogue.relu,
+    )
+    room = (
+        matrix_size(site_block, plan.depth)
+        + matrix_size(plan.depth_block, plan.feature_block)
+        + matrix_size(site_block, plan.feature_block)
+    )
+    terms = [
+        np.full(plan.features, neutral, np.float32) if term is None else term.astype(np.float32)
+        for term, neutral in ((epilogue.scale, 1), (epilogue.bias, 0), (epilogue.shortcut, 0))
+    ]
+    return launch(
+        conv_kernels.forward,
+        plan,
+        (x, kernel, *terms),
+        shape,
+        tasks=_ceil(plan.sites, site_share) * _ceil(plan.features, share),
+        scratch=SCRATCH_HEAD + plan.points * room,
+    )
+
+
+def _kernel_gradient(
+    x: jax.Array, dy: jax.Array, shape: tuple[int, ...], stride: int, dilation: int
+) -> jax.Array:
+    x, plan = _prepare(x, shape, stride, dilation)
+    sites, depth, features = GRADIENT_BLOCKS[plan.points]
+    depth = _even_block(plan.depth, _ceil(plan.depth, depth), LANES)
+    features = _even_block(plan.features, _ceil(plan.features, features), LANES)
+    blocks = _ceil(plan.depth, depth) * _ceil(plan.features, features)
+    share = max(sites, _ceil(plan.sites, _ceil(2 * WORKERS, blocks)))
+    shares, sites = _ceil(plan.sites, share), _ceil(share, _ceil(share, sites))
+    room = matrix_size(sites, depth) + matrix_size(sites, features) + matrix_size(depth, features)
+    sums = launch(
+        conv_kernels.kernel_gradient,
+        plan._replace(
+            site_block=sites, depth_block=depth, feature_block=features, site_share=share
+        ),
+        (x, dy),
+        (
+            shares,
+            plan.size,
+            plan.depth // plan.size if plan.points == 1 else 3 * plan.depth,
+            plan.features,
+        ),
+        tasks=shares * blocks,
+        scratch=SCRATCH_HEAD + plan.points * room,
+    )
+    return sums.sum(0)[:, : plan.size * plan.channels].reshape(shape)
+
+
+def _spread(y: jax.Array, stride: int, size: tuple[int, ...]) -> jax.Array:
+    """Undoes a stride, with zeros at the pixels that it skipped."""
+    gaps = [(0, (side - 1) % stride, stride - 1) for side in size]
+    return jax.lax.pad(y, 0.0, [(0, 0, 0), *gaps, (0, 0, 0)]) if stride > 1 else y
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(3, 4))
+def convolve(
+    x: jax.Array, kernel: jax.Array, epilogue: Epilogue, stride: int, dilation: int
+) -> jax.Array:
+    """As `convolution.convolve`, ungrouped. Only a 3×3 kernel with no stride may be dilated."""
+    return _forward(x, kernel, epilogue, stride, dilation)
+
+
+def _convolve_and_save(
+    x: jax.Array, kernel: jax.Array, epilogue: Epilogue, stride: int, dilation: int
+) -> tuple[jax.Array, Any]:
+    y, pull_back = jax.vjp(
+        Epilogue.__call__, epilogue, _forward(x, kernel, Epilogue(), stride, dilation)
+    )
+    return y, (x, kernel, pull_back)
+
+
+def _gradients(
+    stride: int, dilation: int, saved: Any, dy: jax.Array
+) -> tuple[jax.Array, jax.Array, Epilogue]:
+    x, kernel, pull_back = saved
+    epilogue_gradient, dy = pull_back(dy)
+    transposed, size = kernel.swapaxes(2, 3), x.shape[1:3]
+    if len(kernel) == 1:
+        dx = _spread(_forward(dy, transposed, Epilogue(), 1, 1), stride, size)
+    else:
+        dx = _forward(_spread(dy, stride, size), transposed, Epilogue(), 1, dilation, flip=True)
+    return dx, _kernel_gradient(x, dy, kernel.shape, stride, dilation), epilogue_gradient
+
+
+convolve.defvjp(_convolve_and_save, _gradients)

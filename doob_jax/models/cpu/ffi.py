@@ -1,0 +1,233 @@
+"""Runs Numba kernels inside compiled JAX programs, on XLA's own threads.
+
+This speaks the stable C interface in jaxlib's `include/xla/ffi/api/c_api.h`. Its structs are read
+as 64-bit words, by the indices below.
+"""
+
+import ctypes
+import functools
+import mmap
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import numba
+import numpy as np
+from llvmlite import binding, ir
+from numba.extending import intrinsic
+
+from doob_jax.models.cpu.simd import (
+    LANES,
+    WORD,
+    call,
+    get_word,
+    inner,
+    instruction,
+    set_word,
+    word_at,
+)
+
+WORKERS = len(os.sched_getaffinity(0))
+TARGET = "doob_jax_kernel"
+
+API_VERSION = 0 | 3 << 32  # major and minor
+FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_FUTURE = 1, 2, 3, 21
+FRAME_INPUTS, FRAME_OUTPUTS = 5, 10  # two lists
+LIST_SIZE, LIST_ITEMS = 2, 4
+BUFFER_DATA, BUFFER_RANK, BUFFER_SHAPE = 3, 4, 5
+EXTENSION_TYPE, EXTENSION_METADATA, METADATA_TYPE, METADATA_VERSION = 1, 3, 1, 3
+API_SCHEDULE, API_FUTURE_CREATE, API_FUTURE_SET = 17, 19, 20
+
+# A job is what one call's workers share. It starts with a copy of the call's header; then come
+# four counters, XLA's handles, room for arguments to XLA, and a pointer to each buffer.
+SLOT, TASKS, THREADS, SCRATCH_SIZE, HEADER_SIZE = range(5)
+STARTED, CLAIMED, FINISHED, LEFT, PLAN, SCRATCH, API = range(4, 11)
+SCHEDULE_ARGUMENTS, FUTURE_ARGUMENTS, POINTERS = 11, 16, 19
+
+HUGE_PAGE = 2 << 20
+MADV_HUGEPAGE = mmap.MADV_HUGEPAGE
+
+_table = np.zeros(64, np.int64)  # addresses, which differ in each process: `_work`'s, then kernels'
+_lock = threading.Lock()
+binding.add_symbol("doob_jax_table", _table.ctypes.data)
+
+
+@instruction
+def _count(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """Adds one atomically, and returns the value before."""
+    return builder.atomic_rmw("add", word_at(builder, address, index), WORD(1), "acq_rel")
+
+
+@instruction
+def _look_up(builder: ir.IRBuilder, slot: ir.Value) -> ir.Value:
+    table = builder.module.globals.get("doob_jax_table")
+    table = table or ir.GlobalVariable(builder.module, WORD, "doob_jax_table")
+    return builder.load(builder.gep(table, [slot]))
+
+
+def _emit_jump(builder: ir.IRBuilder, address: ir.Value, *arguments: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(WORD, [WORD] * len(arguments))
+    return builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
+
+
+@instruction
+def _jump(builder: ir.IRBuilder, address: ir.Value, argument: ir.Value) -> ir.Value:
+    return _emit_jump(builder, address, argument)
+
+
+@instruction
+def _jump_to_kernel(
+    builder: ir.IRBuilder,
+    address: ir.Value,
+    task: ir.Value,
+    plan: ir.Value,
+    pointers: ir.Value,
+    scratch: ir.Value,
+) -> ir.Value:
+    return _emit_jump(builder, address, task, plan, pointers, scratch)
+
+
+@instruction
+def _allocate(builder: ir.IRBuilder, words: ir.Value) -> ir.Value:
+    pointer = call(builder, "calloc", ir.IntType(8).as_pointer(), words, WORD(8))
+    return builder.ptrtoint(pointer, WORD)
+
+
+@instruction
+def _free(builder: ir.IRBuilder, address: ir.Value) -> None:
+    call(builder, "free", ir.VoidType(), builder.inttoptr(address, ir.IntType(8).as_pointer()))
+
+
+@instruction
+def _ask_for_huge_pages(builder: ir.IRBuilder, address: ir.Value, size: ir.Value) -> None:
+    call(builder, "madvise", ir.IntType(32), address, size, ir.IntType(32)(MADV_HUGEPAGE))
+
+
+def reader(fields: Any) -> Any:
+    """Returns an intrinsic that reads a named tuple of integers from an address."""
+    result = numba.types.NamedUniTuple(numba.int64, len(fields._fields), fields)
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        pointer = context.get_value_type(result).as_pointer()
+        return builder.load(builder.inttoptr(arguments[0], pointer))
+
+    return intrinsic(lambda _, address: (result(numba.int64), generate))
+
+
+@inner
+def _leave(job: int) -> None:
+    """Frees the job once all its workers have left it."""
+    threads = get_word(job, THREADS)
+    if _count(job, LEFT) == threads - 1:
+        _free(job)
+
+
+@numba.cfunc("int64(int64)", cache=True)
+def _work(job: int) -> int:
+    """Runs tasks until none is left. Whoever finishes the last one tells XLA."""
+    kernel, tasks = _look_up(get_word(job, SLOT)), get_word(job, TASKS)
+    scratch = get_word(job, SCRATCH) + _count(job, STARTED) * get_word(job, SCRATCH_SIZE)
+    task = _count(job, CLAIMED)
+    while task < tasks:
+        _jump_to_kernel(kernel, task, get_word(job, PLAN), job + 8 * POINTERS, scratch)
+        if _count(job, FINISHED) == tasks - 1:
+            _jump(get_word(get_word(job, API), API_FUTURE_SET), job + 8 * FUTURE_ARGUMENTS)
+        task = _count(job, CLAIMED)
+    _leave(job)
+    return 0
+
+
+@inner
+def _data(frame: int, buffers: int, index: int) -> int:
+    """Returns the address of one of the call's inputs or outputs."""
+    buffer = get_word(get_word(frame, buffers + LIST_ITEMS), index)
+    address, size = get_word(buffer, BUFFER_DATA), 4
+    for axis in range(get_word(buffer, BUFFER_RANK)):
+        size *= get_word(get_word(buffer, BUFFER_SHAPE), axis)
+    # XLA maps fresh memory for every run, and faulting it in by small pages is slower than the work.
+    if buffers == FRAME_OUTPUTS and size >= HUGE_PAGE // 2:
+        _ask_for_huge_pages(
+            address & -HUGE_PAGE, (address % HUGE_PAGE + size - 1 | HUGE_PAGE - 1) + 1
+        )
+    return address
+
+
+@numba.cfunc("int64(int64)", cache=True)
+def _handle(frame: int) -> int:
+    """XLA's entry point: starts a job, and joins in. Returns a null error."""
+    extension = get_word(frame, FRAME_EXTENSION)
+    if extension and get_word(extension, EXTENSION_TYPE) & 0xFFFFFFFF == METADATA_TYPE:
+        set_word(get_word(extension, EXTENSION_METADATA), METADATA_VERSION, API_VERSION)
+        return 0
+
+    # The first input is the header and plan, and the last output is scratch space.
+    inputs = get_word(frame, FRAME_INPUTS + LIST_SIZE) - 1
+    outputs = get_word(frame, FRAME_OUTPUTS + LIST_SIZE) - 1
+    job, header = _allocate(POINTERS + inputs + outputs), _data(frame, FRAME_INPUTS, 0)
+    for index in range(HEADER_SIZE):
+        set_word(job, index, get_word(header, index))
+    set_word(job, PLAN, header + 8 * HEADER_SIZE)
+    set_word(job, SCRATCH, _data(frame, FRAME_OUTPUTS, outputs) // 4)
+    for index in range(inputs):
+        set_word(job, POINTERS + index, _data(frame, FRAME_INPUTS, 1 + index) // 4)
+    for index in range(outputs):
+        set_word(job, POINTERS + inputs + index, _data(frame, FRAME_OUTPUTS, index) // 4)
+
+    api = get_word(frame, FRAME_API)
+    set_word(job, API, api)
+    future = job + 8 * FUTURE_ARGUMENTS  # size, extension, future
+    set_word(future, 0, 24)
+    _jump(get_word(api, API_FUTURE_CREATE), future)
+    set_word(frame, FRAME_FUTURE, get_word(future, 2))
+    schedule = job + 8 * SCHEDULE_ARGUMENTS  # size, extension, context, function, its argument
+    set_word(schedule, 0, 40)
+    set_word(schedule, 2, get_word(frame, FRAME_CONTEXT))
+    set_word(schedule, 3, _look_up(0))
+    set_word(schedule, 4, job)
+    for _ in range(1, get_word(job, THREADS)):
+        if _jump(get_word(api, API_SCHEDULE), schedule):  # this XLA was given no threads
+            _leave(job)
+    return _jump(_look_up(0), job)
+
+
+_table[0] = _work.address
+jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(ctypes.c_void_p(_handle.address)))
+
+
+@functools.cache
+def _load(kernel: Callable[..., int]) -> tuple[int, Any]:
+    """Compiles a kernel, and returns its slot in the table and the object that owns its code."""
+    compiled = numba.cfunc(f"int64({'int64,' * 4})", cache=True, error_model="numpy")(kernel)
+    slot = np.count_nonzero(_table)
+    _table[slot] = compiled.address
+    return int(slot), compiled
+
+
+def launch(
+    kernel: Callable[..., int],
+    plan: Sequence[int],
+    inputs: Sequence[jax.Array],
+    shape: tuple[int, ...],
+    *,
+    tasks: int,
+    scratch: int = 0,
+) -> jax.Array:
+    """Runs `kernel(task, plan, pointers, scratch)` for each task, in parallel. Arrays are float32.
+
+    Args:
+        kernel: Gets the addresses of the plan and of the pointers to its inputs and output (see
+            `reader`), and a pointer to scratch space that no other running task has.
+        plan: Integers for the kernel.
+        inputs: Its input arrays.
+        shape: Its output's.
+        tasks: How many there are, at least 1.
+        scratch: How many floats a task needs.
+    """
+    with _lock:
+        slot, _ = _load(kernel)
+    threads, scratch = min(WORKERS, tasks), scratch + -scratch % LANES
+    header = np.array([slot, tasks, threads, scratch, *plan], np.int64).view(np.int32)
+    results = [jax.ShapeDtypeStruct(size, np.float32) for size in (shape, (threads, scratch))]
+    return jax.ffi.ffi_call(TARGET, results, vmap_method="sequential")(header, *inputs)[0]
