@@ -5,13 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import cv2
-
-import tfds_builders
 from benchmarks.measure import Row, main, time_doob
-from doob_jax.data.augment import Augmentation
-from doob_jax.data.pipeline import Layout, TrainingSet, batches
-from doob_jax.training.config import load_config
 from tests.piod_files import write_example
 
 SIZES = (1_010, 10_100)
@@ -23,16 +17,7 @@ def run(data: Path) -> list[Row]:
     """Times `doob prepare` on generated files in PIOD's layout, and crops from BSDS ownership."""
     with tempfile.TemporaryDirectory() as folder:
         rows = [row for size in SIZES for row in _building(Path(folder, str(size)), size)]
-        builder = tfds_builders.prepare("bsds_ownership", data / "bsds_ownership", folder)
-        split = tfds_builders.open_split(builder, "train")
-        labelled = [(i, j) for i, count in enumerate(split.annotation_counts) for j in range(count)]
-        for name in "piod", "bsds", "bsds_fast":
-            config = load_config(name)
-            augmentation = Augmentation(**config.data.augment)
-            training_set = TrainingSet(split, labelled, (), augmentation, config.model.area or 0)
-            rate = _crops_a_second(training_set)
-            rows.append(Row(f"input pipeline, one core, {name} config's crops", rate, "images/s"))
-    return rows
+        return rows + _pipeline(data / "bsds_ownership", Path(folder))
 
 
 def _building(folder: Path, size: int) -> list[Row]:
@@ -55,17 +40,33 @@ def _building(folder: Path, size: int) -> list[Row]:
     ]
 
 
-def _crops_a_second(training_set: TrainingSet) -> float:
+def _pipeline(source: Path, data_dir: Path) -> list[Row]:
     """Counts processor time over all threads, so the rate is that of one core."""
-    layout, threads = Layout(accumulate=3, batch_size=5, rows=range(5)), cv2.getNumThreads()
+    # Imported only now: on Linux a child's peak memory is never below its parent's.
+    import cv2
+
+    import tfds_builders
+    from doob_jax.data.augment import Augmentation
+    from doob_jax.data.pipeline import Layout, TrainingSet, batches
+    from doob_jax.training.config import load_config
+
     cv2.setNumThreads(1)
-    start = time.process_time()
-    crops = sum(
-        batch["valid"][..., 0, 0].size for batch in batches(training_set, layout, 0, _UPDATES)
+    split = tfds_builders.open_split(
+        tfds_builders.prepare("bsds_ownership", source, data_dir), "train"
     )
-    seconds = time.process_time() - start
-    cv2.setNumThreads(threads)
-    return crops / seconds
+    labelled = [(i, j) for i, count in enumerate(split.annotation_counts) for j in range(count)]
+    layout = Layout(accumulate=3, batch_size=5, rows=range(5))
+    rows = []
+    for name in "piod", "bsds", "bsds_fast":
+        config = load_config(name)
+        augmentation = Augmentation(**config.data.augment)
+        training_set = TrainingSet(split, labelled, (), augmentation, config.model.area or 0)
+        start = time.process_time()
+        stream = batches(training_set, layout, 0, _UPDATES)
+        crops = sum(batch["valid"][..., 0, 0].size for batch in stream)
+        rate = crops / (time.process_time() - start)
+        rows.append(Row(f"input pipeline, one core, {name} config's crops", rate, "images/s"))
+    return rows
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from doob_jax.data.files import reading, write_bytes
@@ -35,8 +36,10 @@ def read_annotations(path: Path | str) -> list[Annotation]:
             raise UserError(f"labels end in one of {', '.join(sorted(ANNOTATION_SUFFIXES))}")
         if suffix == ".mat":
             annotations = _from_matlab(read_mat(path))
+        elif suffix == ".png":
+            annotations = [make_annotation(read_map(path, colours=True, indices=False), None)]
         else:
-            annotations = [_from_png(path)] if suffix == ".png" else _from_h5(path)
+            annotations = _from_h5(path)
         if not annotations:
             raise UserError("holds no annotation")
         if len({annotation.boundary.shape for annotation in annotations}) > 1:
@@ -59,15 +62,23 @@ def write_annotations(path: Path, annotations: Sequence[Annotation]) -> None:
     write_bytes(path, stream.getvalue())
 
 
-def _checked(boundary: np.ndarray, theta: np.ndarray | None) -> Annotation:
+def make_annotation(boundary: np.ndarray, theta: np.ndarray | None) -> Annotation:
+    """Returns the annotation of two maps [H, W], refusing what cannot be boundaries and radians."""
     if boundary.ndim != 2:
         raise UserError(f"a boundary map is [H, W], not {list(boundary.shape)}")
+    check_size(*boundary.shape)
     mask = np.ascontiguousarray(boundary != 0)
     marks = np.unique(boundary[mask])
     if len(marks) > 1 or not (marks > 0).all():
         raise UserError(
             f"a boundary map holds 0 and one other value, but this one has {marks[0]:g} to "
             f"{marks[-1]:g}; threshold a soft map, or convert masks with `doob labels masks`"
+        )
+    solid = cv2.erode(mask.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=(0,))
+    if 2 * np.count_nonzero(solid) > np.count_nonzero(mask):
+        raise UserError(
+            "holds filled regions, where boundaries are light lines on black; "
+            "invert dark lines, or convert masks with `doob labels masks`"
         )
     if theta is None:
         return Annotation(mask, None)
@@ -90,9 +101,11 @@ def _from_matlab(variables: dict[str, Any]) -> list[Annotation]:
         return [_from_piod(variables["bndinfo_pascal"])]
     if "gtStruct" in variables:
         maps = _as_list(variables["gtStruct"]["gt_theta"])
-        return [_checked(pair[:, :, 0], pair[:, :, 1]) for pair in maps]
+        return [make_annotation(pair[:, :, 0], pair[:, :, 1]) for pair in maps]
     if "groundTruth" in variables:
-        return [_checked(item["Boundaries"], None) for item in _as_list(variables["groundTruth"])]
+        return [
+            make_annotation(item["Boundaries"], None) for item in _as_list(variables["groundTruth"])
+        ]
     raise UserError(
         "ground truth holds bndinfo_pascal (PIOD), gtStruct (BSDS ownership) or groundTruth "
         f"(BSDS500), but this file holds {', '.join(variables) or 'nothing'}"
@@ -110,7 +123,7 @@ def _from_piod(info: dict[str, Any]) -> Annotation:
         raise UserError(f"edges.indices points outside an image of {width}×{height}")
     columns = np.zeros(width * height, bool)
     columns[indices] = True
-    return _checked(columns.reshape(width, height).T, info["OrientMap"])
+    return make_annotation(columns.reshape(width, height).T, info["OrientMap"])
 
 
 def _from_h5(path: Path) -> list[Annotation]:
@@ -125,18 +138,4 @@ def _from_h5(path: Path) -> list[Annotation]:
         if label.ndim not in (3, 4) or label.shape[-3] != 2:
             raise UserError(f"`label` is {label.shape}, not (1, 2, H, W): boundary, then θ")
         check_size(*label.shape[-2:])
-        return [_checked(*pair) for pair in (label if label.ndim == 4 else [label[()]])]
-
-
-def _from_png(path: Path) -> Annotation:
-    import cv2
-
-    annotation = _checked(read_map(path, colours=True, indices=False), None)
-    marked = annotation.boundary.view(np.uint8)
-    solid = cv2.erode(marked, np.ones((7, 7), np.uint8), borderValue=(0,))
-    if 2 * np.count_nonzero(solid) > np.count_nonzero(marked):
-        raise UserError(
-            "holds filled regions, where boundaries are light lines on black; "
-            "invert dark lines, or convert masks with `doob labels masks`"
-        )
-    return annotation
+        return [make_annotation(*pair) for pair in (label if label.ndim == 4 else [label[()]])]
