@@ -1,7 +1,8 @@
 """Evaluation beside pyEdgeEval on the CPU, and beside edgeval on a GPU.
 
 pyEdgeEval solves every threshold from nothing and takes minutes an image. So by default it is timed
-on evenly spaced thresholds and its time is scaled up to all 99; `--full` runs them all.
+on evenly spaced thresholds and its time is scaled up to all 99. `--full` runs all 99, or 9 on the
+large images, which takes about half an hour.
 """
 
 import importlib.util
@@ -40,20 +41,21 @@ def beside_pyedgeeval(data: Path, full: bool = False) -> Iterator[Row]:
     trained = _trained(data)
     large = mosaic(trained, LARGE)
     bsds500 = [case.read(PROTOCOLS["bsds"]) for case in _bsds500(data)]
-    for name, protocol, images, samples in [
-        ("a trained model's maps", "doobnet", _suppressed(trained[:2]), 9),
-        ("a noisy map", "doobnet", _suppressed([_noisy(trained[0])]), 3),
-        ("2048×1024, a trained model's map", "doobnet", _suppressed([large]), 1),
-        ("2048×1024, a noisy map", "doobnet", _suppressed([_noisy(large)]), 1),
-        ("BSDS500, a soft map and a gPb map", "bsds", [bsds500[1], bsds500[-1]], 9),
-        ("a noisy map", "bsds", _suppressed([_noisy(trained[0])]), 3),
+    for name, protocol, images, samples in [  # the peer's thresholds: by default, and in full
+        ("a trained model's maps", "doobnet", _suppressed(trained[:2]), (9, 99)),
+        ("a noisy map", "doobnet", _suppressed([_noisy(trained[0])]), (3, 99)),
+        ("2048×1024, a trained model's map", "doobnet", _suppressed([large]), (1, 9)),
+        ("2048×1024, a noisy map", "doobnet", _suppressed([_noisy(large)]), (0, 9)),
+        ("BSDS500, a soft map and a gPb map", "bsds", [bsds500[1], bsds500[-1]], (9, 99)),
+        ("a noisy map", "bsds", _suppressed([_noisy(trained[0])]), (3, 99)),
     ]:
         _score(_suppressed(trained[:1]), protocol, "host")  # loads the compiled kernels
         seconds = measure.time_once(lambda: _score(images, protocol, "host"))  # noqa: B023
-        samples = 99 if full else samples
-        peer = "pyEdgeEval" + ("" if full else f", {samples} of 99 thresholds scaled up")
-        peer_seconds = _time_pyedgeeval(images, protocol, samples)
-        yield Row(f"{protocol}, an image: {name}", seconds / len(images), "s", peer, peer_seconds)
+        row = Row(f"{protocol}, an image: {name}", seconds / len(images))
+        if (count := samples[full]) and importlib.util.find_spec("pyEdgeEval"):
+            peer = "pyEdgeEval" + (f", {count} of 99 thresholds scaled up" if count < 99 else "")
+            row = Row(row.name, row.value, "s", peer, _time_pyedgeeval(images, protocol, count))
+        yield row
 
 
 def whole_command(data: Path) -> Iterator[Row]:
@@ -126,10 +128,8 @@ def _score(images: Sequence[Image], protocol: str, matcher: str) -> None:
         evaluator.add(str(number), *maps, truth)
 
 
-def _time_pyedgeeval(images: Sequence[Image], protocol: str, samples: int) -> float | None:
+def _time_pyedgeeval(images: Sequence[Image], protocol: str, samples: int) -> float:
     """Returns seconds an image for 99 thresholds, from the middles of `samples` equal parts."""
-    if not importlib.util.find_spec("pyEdgeEval"):
-        return None
     from pyEdgeEval.common.binary_label import evaluate_boundaries_threshold_multiple_gts
 
     settings = PROTOCOLS[protocol]
@@ -166,7 +166,7 @@ def _suppressed(images: Sequence[Image]) -> list[Image]:
 
 if __name__ == "__main__":
     parser = measure.data_parser(__doc__)
-    parser.add_argument("--full", action="store_true", help="run pyEdgeEval at every threshold")
+    parser.add_argument("--full", action="store_true", help="run pyEdgeEval at more thresholds")
     parser.add_argument("--gpu-only", action="store_true", help="skip the CPU's measurements")
     args = parser.parse_args()
     print(measure.table(on_gpu(args.data) if args.gpu_only else run(args.data, args.full)))

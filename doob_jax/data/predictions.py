@@ -70,11 +70,12 @@ def read_prediction(path: Path | str, *, suppressed: bool = False) -> Maps:
 
 
 def _from_npz(path: Path, suppressed: bool) -> Maps:
-    with np.lib.npyio.NpzFile(path) as arrays:
-        if arrays.zip.comment.startswith(_MARK):
-            _check_version(int(arrays.zip.comment.removeprefix(_MARK)))
+    with zipfile.ZipFile(path) as archive:
+        if archive.comment.startswith(_MARK):
+            _check_version(int(archive.comment.removeprefix(_MARK)))
         # No map within the limit takes more than eight bytes a pixel.
-        check_size(1, max(entry.file_size for entry in arrays.zip.filelist) // 8)
+        check_size(1, max(entry.file_size for entry in archive.infolist()) // 8)
+    with np.load(path) as arrays:
         if "boundary" in arrays:
             name = "thin" if suppressed and "thin" in arrays else "boundary"
             return Maps(arrays[name], arrays.get("orientation"))

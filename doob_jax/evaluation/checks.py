@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from doob_jax.data.annotations import Annotation
+from doob_jax.data.annotations import Annotation, make_annotation
 from doob_jax.errors import UserError
 
 ROUNDING = 1e-3  # how far resizing or half precision may take a probability outside 0 to 1
@@ -54,7 +54,11 @@ def as_orientation(values: Any, shape: tuple[int, ...]) -> np.ndarray:
     theta = _sized(as_map(values, "orientation map"), shape, "orientation map").astype(np.float32)
     if not np.isfinite(theta).all():
         raise UserError("the orientation map holds NaN or infinity")
-    _check_radians(theta, "orientations")
+    size = np.abs(theta)
+    if np.count_nonzero(size > MAX_RADIANS) > np.count_nonzero(size > 0) / 4:
+        raise UserError(
+            f"the orientations reach {size.max():.4g}; they must be radians, not degrees"
+        )
     return theta
 
 
@@ -69,13 +73,11 @@ def as_annotations(truth: Any, shape: tuple[int, ...]) -> list[Annotation]:
     for each in truth if several else [truth]:
         marks, theta = each if isinstance(each, Annotation) else (each, None)
         marks = _sized(as_map(marks, "truth"), shape, "truth")
-        boundary = marks.astype(bool, copy=False)
-        if len(np.unique(marks[boundary])) > 1 or np.isnan(marks[boundary]).any():
-            raise UserError("the truth has more than two values, so it is not a boundary map")
-        if theta is not None:
-            theta = _sized(as_map(theta, "true orientation"), shape, "true orientation")
-            _check_radians(theta[boundary], "true orientations")
-        annotations.append(Annotation(boundary, theta))
+        theta = None if theta is None else as_map(theta, "true orientation")
+        try:
+            annotations.append(make_annotation(marks, theta))
+        except UserError as error:
+            raise UserError(f"in the truth: {error}") from None
     if not annotations:
         raise UserError("the truth holds no annotation")
     return annotations
@@ -89,11 +91,3 @@ def _sized(array: np.ndarray, shape: tuple[int, ...], what: str) -> np.ndarray:
             f"{array.shape[1]}×{array.shape[0]}{hint}"
         )
     return array
-
-
-def _check_radians(theta: np.ndarray, what: str) -> None:
-    size = np.abs(theta)
-    if np.count_nonzero(size > MAX_RADIANS) > np.count_nonzero(size > 0) / 4:
-        raise UserError(
-            f"the {what} reach {np.nanmax(size):.4g}, so they look like degrees; use radians"
-        )

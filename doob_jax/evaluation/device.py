@@ -39,11 +39,12 @@ class Layout(NamedTuple):
 
 def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
     """Returns an image's counts [9, T] at rising float32 `levels` [T]."""
-    kept, total_pred = _threshold(problem, levels, thin)
-    layout = jax.device_put(_lay_out(problem, kept))
-    batches = -(-len(levels) // max(MAX_BATCH // layout.tables.preds.size, 1))
-    thresholds = np.resize(np.arange(len(levels)), (batches, -(-len(levels) // batches)))
-    counts = [_solve(layout, batch, total_pred[batch]) for batch in thresholds]
+    with jax.enable_x64(False):  # whatever the caller's own program uses
+        kept, total_pred = _threshold(problem, levels, thin)
+        layout = jax.device_put(_lay_out(problem, kept))
+        batches = -(-len(levels) // max(MAX_BATCH // layout.tables.preds.size, 1))
+        thresholds = np.resize(np.arange(len(levels)), (batches, -(-len(levels) // batches)))
+        counts = [_solve(layout, batch, total_pred[batch]) for batch in thresholds]
     return np.concatenate(counts, axis=1)[:, : len(levels)]
 
 
@@ -73,14 +74,14 @@ def _lay_out(problem: Problem, kept: np.ndarray) -> Layout:
         tables[row].ravel()[entries] = np.repeat(np.arange(preds)[nodes], degree)
         edges[row, nodes][np.arange(depth) < degree[:, None]] = entries
         columns[row, nodes] = graph.column[graph.truths :]
-    near, columns = np.unique(columns, return_inverse=True)
+    near, renumbered = np.unique(columns, return_inverse=True)
     near = _padded(pixels[near], rows * preds, 0)
     sizes = _padded(np.array([graph.truths for graph in graphs]), rows, 0)
     truth_theta = np.full((rows, truths), np.nan, np.float32)
     truth_theta[np.arange(truths) < sizes[:, None]] = problem.truth_theta
     return Layout(
         tables=Tables(tables, edges),
-        columns=columns.astype(np.int32),
+        columns=renumbered.astype(np.int32),
         kept=np.take(kept, near, axis=1),
         theta=problem.theta_at(near),
         truth_theta=truth_theta.ravel(),

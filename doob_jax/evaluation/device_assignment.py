@@ -20,6 +20,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from doob_jax.orientation import Array
+
 GROUP = 64  # one true pixel in this many tells its neighbours at each step
 UNROLL = 16  # steps between looks at whether any are left; a look stalls a GPU
 AXES = ("threshold", "annotation")  # the `vmap` axes under which `assign` runs
@@ -32,8 +34,8 @@ class Tables(NamedTuple):
     Predicted pixel 0 stands for none, and so does the last offset.
     """
 
-    preds: jax.Array  # [N, K], the predicted pixel at each offset from a true one
-    edges: jax.Array  # [M, D], true pixel × K + offset for each edge of a predicted one; else N × K
+    preds: Array  # [N, K], the predicted pixel at each offset from a true one
+    edges: Array  # [M, D], true pixel × K + offset for each edge of a predicted one; else N × K
 
 
 class _State(NamedTuple):

@@ -20,7 +20,7 @@ class Outcome(enum.IntEnum):
 
 def find_outcomes(problem: Problem, threshold: float, thin: bool) -> np.ndarray:
     """Returns each pixel's `Outcome`, as uint8 [H, W]."""
-    pixels, _, (partners,) = pair_up(problem, np.float32([threshold]), thin)
+    pixels, _, (partners,) = pair_up(problem, np.array([threshold], np.float32), thin)
     paired, partner = partners > 0, pixels[partners]
     outcomes = np.zeros(len(problem.strength), np.uint8)
     outcomes[np.concatenate(problem.truths)[~paired]] = Outcome.MISSED

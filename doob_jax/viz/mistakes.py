@@ -31,7 +31,7 @@ def draw_mistakes(
     # Pixels are placed one by one, since shrinking the map would break its lines.
     y, x = np.nonzero(outcomes)
     spots = np.minimum((np.stack([x, y], axis=1) + 0.5) * zoom, np.subtract(size, 1)).astype(int)
-    shown = np.zeros(grey.shape, np.uint8)
+    shown: np.ndarray = np.zeros(grey.shape, np.uint8)
     np.maximum.at(shown, (spots[:, 1], spots[:, 0]), outcomes[y, x])
     shown = cv2.dilate(shown, np.ones((max(2, round(zoom)),) * 2, np.uint8))
     for outcome, colour in COLOURS.items():

@@ -92,8 +92,8 @@ def _example(case: Case, photo_path: Path | None, point: Point, protocol: Protoc
         photo = read_image(photo_path) if photo_path else None
     except UserError as error:  # the photo is only a backdrop
         photo, caption = None, f"{caption}. No photo: {error}"
-    judged = problem.theta is not None and not np.isnan(problem.truth_theta).all()
-    theta = problem.to_image(problem.theta) if judged else None
+    judged = not np.isnan(problem.truth_theta).all()
+    theta = problem.to_image(problem.theta) if judged and problem.theta is not None else None
     jpeg = io.BytesIO()
     picture = Image.fromarray(draw_mistakes(outcomes, theta, photo))
     picture.save(jpeg, "JPEG", quality=88, subsampling=0)

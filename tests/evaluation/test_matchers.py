@@ -86,7 +86,8 @@ def test_both_matchers_count_alike(thin):
     for seed in range(10):
         problem, _ = random_problem(seed)
         first, second = (Counts(*each.match(problem, LEVELS, thin)) for each in (host, device))
-        np.testing.assert_array_equal(device.match(problem, LEVELS, thin), second)
+        with jax.enable_x64():
+            np.testing.assert_array_equal(device.match(problem, LEVELS, thin), second)
         for field in ("matched_truth", "total_truth", "total_pred", "judged_matched_truth"):
             np.testing.assert_array_equal(getattr(first, field), getattr(second, field))
         np.testing.assert_allclose(first, second, atol=12)  # equally good pairs can differ
