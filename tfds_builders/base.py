@@ -35,7 +35,7 @@ class _LocalInfo(tfds.core.DatasetInfo):
         """Does nothing: these data sets are not in TFDS's online catalogue."""
 
 
-class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
+class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     """A data set that users download themselves. Records keep the order of `list_source`.
 
     A subclass sets `VERSION` and `MANUAL_DOWNLOAD_INSTRUCTIONS`, and describes the data set in its

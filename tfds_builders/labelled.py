@@ -16,7 +16,7 @@ from tfds_builders.base import Record, SourceBuilder
 from tfds_builders.sources import Item
 
 
-class LabelledImageBuilder(SourceBuilder, skip_registration=True):
+class LabelledImageBuilder(SourceBuilder):
     """Images with all their annotations. An item's files are the image and its label file."""
 
     VERSION = tfds.core.Version("1.0.0")

@@ -54,10 +54,11 @@ def run(args: argparse.Namespace) -> None:
     from doob_jax.data.predictions import write_prediction
     from doob_jax.viz.export import view_paths, write_views
 
+    named = set(args.inputs)
     inputs = [
         path
         for path in gather_files(args.inputs, IMAGE_SUFFIXES)
-        if path in args.inputs or not read_stamp(path)  # not an earlier run's pictures
+        if path in named or not read_stamp(path)  # not an earlier run's pictures
     ]
     if not inputs:
         raise UserError(f"{args.inputs[0]}: holds only pictures that doob drew")

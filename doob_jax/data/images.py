@@ -77,7 +77,7 @@ def portable_image(path: Path) -> tuple[bytes, tuple[int, int]]:
     pixels = read_image(path)
     with reading(path), Image.open(path) as image:
         is_plain = (
-            image.format in ("JPEG", "PNG")
+            image.format in ("JPEG", "MPO", "PNG")  # phones write MPO: a JPEG with more appended
             and image.mode == "RGB"
             and not image.has_transparency_data
             and image.getexif().get(ExifTags.Base.Orientation, 1) == 1

@@ -76,7 +76,7 @@ def _runs(votes: np.ndarray) -> list[tuple[slice, int]]:
     cuts = [0]
     for change in np.flatnonzero(is_forward[1:] != is_forward[:-1]) + 1:
         if change - cuts[-1] > half and len(votes) - change > half:
-            cuts.append(change)
+            cuts.append(int(change))
     parts = itertools.starmap(slice, itertools.pairwise([*cuts, len(votes)]))
     runs: list[tuple[slice, int]] = []
     for sign, group in itertools.groupby(parts, lambda part: 1 if votes[part].sum() >= 0 else -1):

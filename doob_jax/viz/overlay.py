@@ -95,8 +95,8 @@ def draw_relief(
     height = cv2.GaussianBlur(_integrate(*steps, reach=14 * scale), (0, 0), 0.7 * scale)
     slope_x, slope_y = (cv2.Sobel(height, cv2.CV_32F, *axis) / 8 for axis in ((1, 0), (0, 1)))
     light = 0.72 + 0.42 * height + 0.6 * scale * (slope_x + slope_y)  # from the upper left
-    shade = np.rint(np.clip(light, 0, 1) * 255).astype(np.uint8)
-    shade = cv2.resize(shade, None, fx=step, fy=step)[: image.shape[0], : image.shape[1]]
+    coarse = np.rint(np.clip(light, 0, 1) * 255).astype(np.uint8)
+    shade = cv2.resize(coarse, None, fx=step, fy=step)[: image.shape[0], : image.shape[1]]
     stone = cv2.convertScaleAbs(image, alpha=0.3, beta=195)
     return cv2.multiply(stone, cv2.cvtColor(shade, cv2.COLOR_GRAY2RGB), scale=1.08 / 255)
 

@@ -17,7 +17,7 @@ def from_depth(
     *,
     disparity: bool = False,
     min_jump: float = 0.05,
-    max_hole: int = 8,
+    max_hole: int | None = None,
     min_length: int = 10,
 ) -> Annotation:
     """Returns the boundaries where a map [H, W] jumps, on their nearer side.
@@ -29,13 +29,15 @@ def from_depth(
         values: Depth in any unit. Zero, negative and non-finite values are holes.
         disparity: Whether `values` is disparity or inverse depth instead: larger is nearer.
         min_jump: The least jump, as a share of the farther side's depth.
-        max_hole: The widest hole, in pixels, across which the two sides are compared.
+        max_hole: The widest hole, in pixels, across which the two sides are compared; by
+            default 1% of the map's longer side, and at least 8.
         min_length: Boundaries of fewer connected pixels are dropped as specks.
     """
     values = np.asarray(values, np.float32)
     is_valid = np.isfinite(values) & (values > 0)
     if not is_valid.any():
         raise UserError("holds no positive value, so it is all holes")
+    max_hole = max(8, max(values.shape) // 100) if max_hole is None else max_hole
     levels = np.unique(values[is_valid])
     quantum = np.median(np.diff(levels)) if len(levels) >= _QUANTISED_LEVELS else 0
 
@@ -54,7 +56,8 @@ def from_depth(
 
     # Holes break a boundary into pieces, so pieces that nearly touch count as one.
     _, pieces = cv2.connectedComponents(cv2.dilate(boundary.view(np.uint8), np.ones((3, 3))))
-    boundary[boundary] = np.bincount(pieces[boundary])[pieces[boundary]] >= min_length
+    piece = pieces[boundary].astype(np.intp)
+    boundary[boundary] = np.bincount(piece)[piece] >= min_length
     return annotation_from_sides(boundary, toward_x * boundary, toward_y * boundary)
 
 

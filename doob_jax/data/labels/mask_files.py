@@ -44,21 +44,21 @@ def mask_jobs(
         order: One of `ORDER_RULES`, or the path of a JSON file of each image's order.
         void: In a label picture, an id whose pixels go to the nearest other id.
     """
-    orders = _read_order(order)
+    orders, named = _read_order(order), set(inputs)
     jobs: list[Job] = []
     failures = []
     described = set()  # folders with COCO or LabelMe files, where pictures are photos and not masks
     for path in sorted(gather_files(inputs, MAP_SUFFIXES | {".json"}), key=_is_picture):
         if not _is_picture(path):
             try:
-                found = list(_jobs_in(path, orders, is_named=path in inputs))
+                found = list(_jobs_in(path, orders, is_named=path in named))
             except UserError as error:
                 failures.append(str(error))
                 described.add(path.parent)
             else:
                 jobs += found
                 described.update(job.source.parent for job in found)
-        elif path in inputs or path.parent not in described:
+        elif path in named or path.parent not in described:
             jobs.append(Job(path.stem, path, functools.partial(_from_picture, path, orders, void)))
     if not jobs and not failures:
         raise UserError(f"{inputs[0]}: holds no label picture, COCO file or LabelMe file")
