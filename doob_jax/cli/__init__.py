@@ -1,6 +1,8 @@
 """The `doob` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -22,6 +24,9 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Runs one subcommand, importing only that one."""
+    # JAX and Numba make many objects as they load; collecting among them costs most of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="doob", description="Occlusion boundaries in images and videos."
