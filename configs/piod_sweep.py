@@ -1,8 +1,6 @@
-"""One point of the paper's search over the attention loss's β and γ (its Table 2).
+"""One point of the paper's search over the attention loss's β and γ (its Table 2), on PIOD.
 
-    doob train --config piod_sweep --config.data.source=DIR --config.loss.beta=3 --workdir runs/b3
-
-`doob reproduce piod --sweep` runs them all.
+`doob reproduce piod --sweep --source DIR` runs them all.
 """
 
 from ml_collections import ConfigDict
@@ -14,4 +12,5 @@ def get_config() -> ConfigDict:
     config = load_config("piod")
     config.train.accumulate = 1
     config.optimiser.learning_rate = 1e-5
+    config.eval.test = False  # a search is judged on validation images
     return config

@@ -16,9 +16,11 @@ from doob_jax.data.pipeline import Layout
 
 def join_cluster(coordinator: str, size: int, rank: int) -> None:
     """Connects to the other hosts: at HOST:PORT, or with "auto" as Slurm, MPI or a TPU pod says."""
+    if not coordinator or jax.distributed.is_initialized():
+        return
     if coordinator == "auto":
         jax.distributed.initialize()
-    elif coordinator:
+    else:
         jax.distributed.initialize(coordinator, size, rank)
 
 
