@@ -1,0 +1,156 @@
+"""The generator and `doob video`."""
+
+import itertools
+import threading
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from clips import SHAPE, colourful_is_nearer, frames_of, moving_disc, pattern, write_video
+
+from doob_jax import orientation
+from doob_jax.cli import main
+from doob_jax.data.images import read_map, write_png
+from doob_jax.data.video_files import VideoReader
+from doob_jax.errors import UserError
+from doob_jax.video import pipeline, process
+from doob_jax.video.truth import borders, dilate
+from doob_jax.viz.video_overlay import draw_frame
+
+
+@pytest.fixture
+def run(video_workdir):
+    return lambda frames: process(frames, video_workdir, colourful_is_nearer)
+
+
+@pytest.fixture
+def doob(video_workdir, monkeypatch):
+    monkeypatch.setattr(pipeline, "load_image_model", lambda name: colourful_is_nearer)
+    return lambda source, out, *rest: main(
+        ["video", str(source), "--out", str(out), "--model", str(video_workdir), *rest]
+    )
+
+
+def listing(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+
+
+def results(count):
+    return [*(f"boundaries/{index:05}.png" for index in range(count)), "overlay.mp4"]
+
+
+def test_a_new_clips_object_is_outlined_with_arrows_running_anticlockwise(run):
+    images, masks, _ = zip(*moving_disc(9, 8), strict=True)
+    for frame, image, mask in zip(run(images), images, masks, strict=True):
+        outline = borders(mask)
+        assert np.array_equal(frame.image, image)
+        assert (frame.boundary[outline] > 0.5).mean() > 0.85
+        assert (frame.boundary[~dilate(dilate(outline))] > 0.5).mean() < 0.01
+        y, x = np.argwhere(mask).mean(axis=0)[:, None] - np.nonzero(outline)
+        assert (
+            orientation.agree(frame.orientation[outline], orientation.from_normal(x, y)).mean()
+            > 0.9
+        )
+
+
+def test_shots_do_not_affect_each_other(run):
+    first, second = frames_of(1, 5), [255 - frame[::-1] for frame in frames_of(2, 6)]
+    apart = [frame.boundary for shot in (first, second) for frame in run(shot)]
+    together = [frame.boundary for frame in run(first + second)]
+    assert np.array(together) == pytest.approx(np.array(apart), abs=1e-4)
+
+
+def test_a_still_scene_gives_a_still_result(run):
+    maps = np.array([frame.boundary for frame in run(frames_of(9, 1) * 12)])
+    assert np.abs(np.diff(maps, axis=0)).mean() < 1e-3
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 50), (50, 1), (2, 3), (13, 700), SHAPE])
+@pytest.mark.parametrize("length", [0, 1, 3])
+@pytest.mark.parametrize("contrast", [0, 255])
+def test_any_size_and_length_works(run, shape, length, contrast):
+    image = np.random.default_rng(0).integers(0, contrast + 1, (*shape, 3), np.uint8)
+    frames = list(run([image] * length))
+    assert [frame.boundary.shape for frame in frames] == [shape] * length
+    for frame in frames:
+        assert 0 <= frame.boundary.min() <= frame.boundary.max() <= (1 if contrast else 0)
+        assert draw_frame(*frame, 0.3).shape == image.shape
+
+
+def test_an_endless_stream_is_yielded_as_it_goes_and_stops_when_closed(run):
+    counter, threads, buffer = itertools.count(), threading.active_count(), pattern(0)
+
+    def camera():
+        for time in counter:
+            buffer[0, 0] = time
+            yield buffer
+
+    frames = run(camera())
+    assert [next(frames).image[0, 0, 0] for _ in range(3)] == [0, 1, 2]
+    frames.close()
+    assert next(counter) < 50
+    assert threading.active_count() <= threads
+
+
+def test_a_frame_of_another_size_ends_the_stream_after_those_before_it(run):
+    kept = []
+    with pytest.raises(UserError, match="frame 2 has shape"):
+        kept.extend(run([*frames_of(0, 2), pattern(0, (30, 30))]))
+    assert len(kept) == 2
+
+
+def test_the_command_keeps_rate_count_and_rotation(doob, tmp_path):
+    rate = Fraction(24000, 1001)
+    doob(write_video(tmp_path / "phone.mp4", frames_of(9, 7), rate, rotation=-90), tmp_path / "out")
+    assert listing(tmp_path / "out") == results(7)
+    levels = read_map(tmp_path / "out" / "boundaries" / "00006.png")
+    assert (levels.shape, levels.dtype) == (SHAPE[::-1], np.uint8)
+    assert levels.max() > 128
+    overlay = VideoReader(tmp_path / "out" / "overlay.mp4")
+    assert overlay.rate == rate
+    assert [frame.shape[:2] for frame in overlay] == [SHAPE[::-1]] * 7
+
+
+def test_a_second_run_leaves_no_stale_frames_and_1080p_keeps_its_size(doob, tmp_path):
+    doob(write_video(tmp_path / "a.mp4", frames_of(0, 3)), tmp_path / "out")
+    write_png(tmp_path / "hd" / "only.png", pattern(0, (90, 160)).repeat(12, 0).repeat(12, 1))
+    doob(tmp_path / "hd", tmp_path / "out", "--fps", "12.5")
+    assert listing(tmp_path / "out") == results(1)
+    assert read_map(tmp_path / "out" / "boundaries" / "00000.png").shape == (1080, 1920)
+    assert VideoReader(tmp_path / "out" / "overlay.mp4").rate == 12.5
+
+
+def test_a_truncated_file_is_reported_and_its_first_frames_are_kept(doob, tmp_path):
+    path = write_video(tmp_path / "cut.mkv", [pattern(seed) for seed in range(20)])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(SystemExit, match="cut.mkv: cut off or damaged") as caught:
+        doob(path, tmp_path / "out")
+    count = len(list(VideoReader(tmp_path / "out" / "overlay.mp4")))
+    assert count > 5
+    assert f"the first {count} frames" in str(caught.value)
+    assert listing(tmp_path / "out") == results(count)
+
+
+def test_inputs_and_other_files_are_never_replaced(doob, tmp_path):
+    write_png(tmp_path / "boundaries" / "00000.png", pattern(0))
+    clip = write_video(tmp_path / "clip.mp4", frames_of(0, 1))
+    with pytest.raises(SystemExit, match="not an earlier result"):
+        doob(clip, tmp_path)
+    with pytest.raises(SystemExit, match="would replace the input"):
+        doob(tmp_path / "boundaries", tmp_path)
+    with pytest.raises(SystemExit, match="would replace the input"):
+        doob(clip.rename(tmp_path / "overlay.mp4"), tmp_path)
+    assert listing(tmp_path) == results(1)
+    assert np.array_equal(list(VideoReader(tmp_path / "boundaries")), [pattern(0)])
+
+
+def test_an_interrupted_run_leaves_the_earlier_results(doob, tmp_path, monkeypatch):
+    doob(write_video(tmp_path / "a.mp4", frames_of(0, 2)), tmp_path / "out")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("doob_jax.video.export.draw_frame", interrupt)
+    with pytest.raises(SystemExit):
+        doob(write_video(tmp_path / "b.mp4", frames_of(0, 4)), tmp_path / "out")
+    assert listing(tmp_path / "out") == results(2)
