@@ -45,7 +45,7 @@ def our_passes(images: np.ndarray) -> Callable[[], None]:
 
 
 def peer_passes(images: np.ndarray, mode: str | None) -> Callable[[], None]:
-    """The same in PyTorch: channels-last, with batch norm folded and weights in the compute type."""
+    """The same in PyTorch: channels-last, batch norm folded, and weights in the compute type."""
     model = torch_doobnet.DOOBNet().fold().to(PEER_DEVICE, PEER_DTYPE)
     forward = torch.compile(model, mode=mode, dynamic=False) if mode else model
     batch = torch.tensor(images, device=PEER_DEVICE)

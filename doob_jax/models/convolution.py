@@ -31,7 +31,7 @@ def convolve(
     kernel = _block_diagonal(kernel, groups)
     size = len(kernel)
     dilation = dilation if size > 1 else 1
-    if cpu.takes(x) and (dilation == 1 or (size, stride) == (3, 1)):
+    if cpu.takes(x.dtype) and x.size and (dilation == 1 or (size, stride) == (3, 1)):
         from doob_jax.models.cpu import conv
 
         return conv.convolve(x, kernel, epilogue, stride, dilation)

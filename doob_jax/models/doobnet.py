@@ -55,12 +55,11 @@ class DOOBNet(nn.Module):
             for index, width in enumerate(LOW_LEVEL_WIDTHS, 1):
                 groups = TASKS if index > 1 else 1
                 low = layer(TASKS * width, groups=groups, name=f"low{index}")(low, train)
-            x = jnp.concatenate(
-                [part for own in jnp.split(low, TASKS, -1) for part in (x, own)], -1
-            )
-        for index, width in enumerate(HEAD_WIDTHS, 1):
-            groups = TASKS if index > 1 or self.multi_level else 1
-            x = layer(TASKS * width, groups=groups, name=f"head{index}")(x, train)
+            x = layer(TASKS * HEAD_WIDTHS[0], groups=TASKS, name="head1")(low, train, shared=x)
+        else:
+            x = layer(TASKS * HEAD_WIDTHS[0], name="head1")(x, train)
+        for index, width in enumerate(HEAD_WIDTHS[1:], 2):
+            x = layer(TASKS * width, groups=TASKS, name=f"head{index}")(x, train)
         x = Conv(TASKS, 1, use_bias=True, groups=TASKS, name="output")(x)
         return Outputs(logits=x[..., 0], orientation=x[..., 1:])
 

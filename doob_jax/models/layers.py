@@ -5,6 +5,7 @@ Parameters are always float32; a layer's `dtype` is the type it computes in.
 
 import contextlib
 import contextvars
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -63,17 +64,28 @@ def upsample(
     Input pixel i lands on output pixel `factor * i`, which undoes strided convolutions without a
     shift. With `centred` it lands in the middle of its block, which undoes 2×2 pooling.
     """
-    offsets = (np.arange(factor) - (factor - 1) / 2 * centred) / factor
+    offsets = [(i - (factor - 1) / 2 * centred) / factor for i in range(factor)]
     for axis, length in zip((1, 2), size, strict=True):
         count = x.shape[axis]
         padded = jnp.pad(x, [(int(i == axis),) * 2 for i in range(4)], mode="edge")
-        terms = []
-        for neighbour in (-1, 0, 1) if centred else (0, 1):
-            weights = np.maximum(0, 1 - abs(offsets - neighbour)).reshape(-1, *[1] * (3 - axis))
-            shifted = jax.lax.slice_in_dim(padded, 1 + neighbour, 1 + neighbour + count, axis=axis)
-            terms.append(jnp.expand_dims(shifted, axis + 1) * weights.astype(x.dtype))
-        x = jax.lax.collapse(sum(terms[1:], terms[0]), axis, axis + 2)
+        before, after = (jax.lax.slice_in_dim(padded, i, i + count, axis=axis) for i in (0, 2))
+        phases = [x + abs(t) * ((after if t > 0 else before) - x) if t else x for t in offsets]
+        x = jax.lax.collapse(jnp.stack(phases, axis + 1), axis, axis + 2)
         x = jax.lax.slice_in_dim(x, 0, length, axis=axis)
+    return x
+
+
+def max_pool(x: jax.Array) -> jax.Array:
+    """ResNet's 3×3 maximum at stride 2, of values that are not negative.
+
+    It is written as comparisons because XLA is slow to differentiate a window's maximum.
+    """
+    for axis in (1, 2):
+        stop = x.shape[axis]
+        x = jnp.pad(x, [(int(i == axis),) * 2 for i in range(4)])
+        x, *others = (jax.lax.slice_in_dim(x, start, start + stop, 2, axis) for start in range(3))
+        for other in others:
+            x = jnp.where(x >= other, x, other)
     return x
 
 
@@ -104,7 +116,10 @@ class Norm(nn.Module):
 
 
 class ConvNorm(nn.Module):
-    """A convolution and batch norm, then an optional shortcut, then ReLU."""
+    """A convolution and batch norm, then an optional shortcut, then ReLU.
+
+    With `shared`, the input is as if that array were put before each group's channels of `x`.
+    """
 
     features: int
     kernel: int = 3
@@ -115,21 +130,35 @@ class ConvNorm(nn.Module):
     groups: int = 1
 
     @nn.compact
-    def __call__(self, x: jax.Array, train: bool, shortcut: jax.Array | None = None) -> jax.Array:
-        return _batch_norm(self, _convolution(self, x), self.features, train, shortcut, self.relu)
+    def __call__(
+        self,
+        x: jax.Array,
+        train: bool,
+        shortcut: jax.Array | None = None,
+        shared: jax.Array | None = None,
+    ) -> jax.Array:
+        return _batch_norm(
+            self, _convolution(self, x, shared), self.features, train, shortcut, self.relu
+        )
 
 
-def _convolution(layer: Conv | ConvNorm, x: jax.Array) -> Callable[[Epilogue], jax.Array]:
-    """Declares the layer's kernel. Returns its convolution of `x`, still to be given an epilogue."""
-    shape = (layer.kernel, layer.kernel, x.shape[-1] // layer.groups, layer.features)
-    return functools.partial(
-        convolve,
-        x.astype(layer.dtype),
-        layer.param("kernel", nn.initializers.he_normal(), shape),
-        stride=layer.stride,
-        dilation=layer.dilation,
-        groups=layer.groups,
-    )
+def _convolution(
+    layer: Conv | ConvNorm, x: jax.Array, shared: jax.Array | None = None
+) -> Callable[[Epilogue], jax.Array]:
+    """Declares the layer's kernel. Returns its convolution, still to be given an epilogue."""
+    split = 0 if shared is None else shared.shape[-1]
+    shape = (layer.kernel, layer.kernel, split + x.shape[-1] // layer.groups, layer.features)
+    kernel = layer.param("kernel", nn.initializers.he_normal(), shape)
+    apply = functools.partial(convolve, stride=layer.stride, dilation=layer.dilation)
+
+    def convolution(epilogue: Epilogue) -> jax.Array:
+        if shared is not None:
+            start = Epilogue(epilogue.scale, shortcut=epilogue.shortcut)
+            part = apply(shared.astype(layer.dtype), kernel[:, :, :split], start)
+            epilogue = dataclasses.replace(epilogue, shortcut=part)
+        return apply(x.astype(layer.dtype), kernel[:, :, split:], epilogue, groups=layer.groups)
+
+    return convolution
 
 
 def _batch_norm(
@@ -148,7 +177,7 @@ def _batch_norm(
     epilogue = Epilogue(scale, bias, shortcut, relu)
     if not train or layer.is_initializing():
         return source(fold_statistics(epilogue, running_mean.value, running_var.value))
-    y, mean, var = batch_norm(source(Epilogue()), epilogue, *_batch.get())
+    y, (mean, var) = batch_norm(source(Epilogue()), epilogue, *_batch.get())
     running_mean.value += (1 - NORM_MOMENTUM) * (mean - running_mean.value)
     running_var.value += (1 - NORM_MOMENTUM) * (var - running_var.value)
     return y

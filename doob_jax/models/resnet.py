@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from doob_jax.models.layers import ConvNorm
+from doob_jax.models.layers import ConvNorm, max_pool
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 
@@ -55,7 +55,7 @@ class ResNet(nn.Module):
     def __call__(self, x: jax.Array, train: bool) -> list[jax.Array]:
         x = ConvNorm(64, 7, 2, dtype=self.dtype, name="stem")(x, train)
         maps = [x]
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = max_pool(x)
         for stage, blocks in enumerate(BLOCKS[self.depth][: self.stages], 1):
             width = 32 << stage
             features, inner = (4 * width, width) if self.depth == 50 else (width, None)

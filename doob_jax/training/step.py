@@ -1,5 +1,6 @@
 """The pure train step."""
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from doob_jax.models import cpu
 from doob_jax.models.layers import NORM_MOMENTUM, batch_context
 from doob_jax.models.network import Variables
 from doob_jax.training.objective import Objective
@@ -82,8 +84,14 @@ def make_train_step(
             gradients, (after, terms) = jax.grad(loss, has_aux=True)(params, before, *inputs)
             return (optax.tree.add(summed, gradients), after), terms
 
-        start = optax.tree.zeros_like(params), statistics
-        return jax.lax.scan(accumulate, start, (batch, keys))
+        carry = optax.tree.zeros_like(params), statistics
+        if len(keys) > 1 and (jax.default_backend() != "cpu" or cpu.takes(jnp.float32)):
+            return jax.lax.scan(accumulate, carry, (batch, keys))
+        terms = []  # inside a scan, XLA's own CPU convolutions have gradients ten times slower
+        for index in range(len(keys)):
+            carry, own = accumulate(carry, jax.tree.map(operator.itemgetter(index), (batch, keys)))
+            terms.append(own)
+        return carry, jnp.stack(terms)
 
     def side_by_side(params: Any, statistics: Any, batch: Arrays, keys: jax.Array) -> Any:
         def summed_loss(params: Any) -> tuple[jax.Array, Any]:
@@ -105,7 +113,7 @@ def make_train_step(
         key = jax.random.fold_in(jax.random.key(seed), state.step)
         if axis_name is not None:
             key = jax.random.fold_in(key, jax.lax.axis_index(axis_name))
-        (summed, statistics), terms = (side_by_side if at_once or count == 1 else in_turn)(
+        (summed, statistics), terms = (side_by_side if at_once and count > 1 else in_turn)(
             params, state.variables["batch_stats"], batch, jax.random.split(key, count)
         )
         gradients, terms = total((optax.tree.scale(1 / count, summed), terms.mean(0)))

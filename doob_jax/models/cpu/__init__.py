@@ -4,19 +4,21 @@ import os
 import platform
 
 import jax
+import numpy as np
+from jax.typing import DTypeLike
 
 
-def takes(x: jax.Array) -> bool:
-    """Returns whether the kernels can compute on `x` here. Only then import this package's modules.
+def takes(dtype: DTypeLike) -> bool:
+    """Returns whether the kernels can compute in `dtype` here. Only then import the other modules.
 
     XLA cannot split their work between devices, so several devices keep to its own.
     """
     if (
-        os.environ.get("DOOB_CPU_KERNELS", "0") == "0"
-        or (x.dtype, jax.default_backend(), jax.device_count()) != ("float32", "cpu", 1)
+        os.environ.get("DOOB_CPU_KERNELS") == "0"
+        or (np.dtype(dtype), jax.default_backend(), jax.device_count()) != ("float32", "cpu", 1)
         or (platform.system(), platform.machine()) != ("Linux", "x86_64")
     ):
         return False
     from doob_jax.models.cpu import simd
 
-    return simd.SUPPORTED and x.size > 0
+    return simd.SUPPORTED

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from doob_jax.models.cpu import conv_kernels
-from doob_jax.models.cpu.conv_kernels import SCRATCH_HEAD, POINTS, TILE, Plan, matrix_size
+from doob_jax.models.cpu.conv_kernels import POINTS, SCRATCH_HEAD, TILE, Plan, matrix_size
 from doob_jax.models.cpu.ffi import WORKERS, launch
 from doob_jax.models.cpu.simd import LANES, ROWS
 from doob_jax.models.epilogue import Epilogue
@@ -31,7 +31,7 @@ def _even_block(total: int, pieces: int, multiple: int) -> int:
 def _prepare(
     x: jax.Array, shape: tuple[int, ...], stride: int, dilation: int
 ) -> tuple[jax.Array, Plan]:
-    """Chooses the method for a kernel of `shape`. Returns the input that it reads, and its sizes."""
+    """Chooses the method for a kernel of `shape`. Returns the input it reads, and the sizes."""
     size, _, channels, features = shape
     if size == 3 and stride == 1:
         points, step, depth = POINTS, dilation, channels
@@ -88,7 +88,7 @@ def _forward(
         + matrix_size(site_block, plan.feature_block)
     )
     terms = [
-        np.full(plan.features, neutral, np.float32) if term is None else term.astype(np.float32)
+        np.full(plan.features, neutral, np.float32) if term is None else term
         for term, neutral in ((epilogue.scale, 1), (epilogue.bias, 0), (epilogue.shortcut, 0))
     ]
     return launch(

@@ -189,26 +189,9 @@ def _pack_kernel(plan: Plan, kernel: int, rows: range, span: range, out: int) ->
 
 
 @simd.instruction
-def _finish(
-    builder: ir.IRBuilder,
-    source: ir.Value,
-    count: ir.Value,
-    scale: ir.Value,
-    bias: ir.Value,
-    shortcut: ir.Value,
-    relu: ir.Value,
-    target: ir.Value,
-) -> None:
-    """Writes relu(source × scale + bias + shortcut)."""
-    scales, biases, shortcuts = (
-        Memory(builder, at, count).load() for at in (scale, bias, shortcut)
-    )
-    y = Memory(builder, source).load() * scales + biases + shortcuts
-    y = simd.Vector(
-        builder,
-        builder.select(simd.is_zero(builder, relu), y.value, y.unless(y.not_positive()).value),
-    )
-    Memory(builder, target, count).store(y)
+def _finish(builder: ir.IRBuilder, count: ir.Value, relu: ir.Value, *pointers: ir.Value) -> None:
+    source, scale, bias, shortcut, target = (Memory(builder, at, count) for at in pointers)
+    target.store((source.load() * scale.load() + bias.load() + shortcut.load()).relu_if(relu))
 
 
 @inner
@@ -217,7 +200,7 @@ def _write(plan: Plan, at: _Forward, source: int, pixel: int, first: int) -> Non
     index, count = pixel * plan.features + first, plan.features - first
     if plan.affine:
         shortcut = at.shortcut + (index if plan.shortcut else 0)  # or a vector of zeros
-        _finish(source, count, at.scale + first, at.bias + first, shortcut, plan.relu, at.y + index)
+        _finish(count, plan.relu, source, at.scale + first, at.bias + first, shortcut, at.y + index)
     else:
         put(source, count, at.y + index)
 
@@ -260,7 +243,7 @@ def _part(whole: range, index: int, parts: int) -> range:
 def _expect(
     plan: Plan, queue: int, halo: int, array: int, channels: int, sites: range, span: range
 ) -> None:
-    """Queues the pixels that some sites add to those before, in the input (halo 1) or the output."""
+    """Queues the pixels that are new at some sites, in the input (halo 1) or the output."""
     array += span.start
     if plan.points > 1:
         across = plan.step * channels

@@ -6,13 +6,13 @@ as 64-bit words, by the indices below.
 
 import ctypes
 import functools
-import mmap
 import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numba
 import numpy as np
 from llvmlite import binding, ir
@@ -47,9 +47,12 @@ STARTED, CLAIMED, FINISHED, LEFT, PLAN, SCRATCH, API = range(4, 11)
 SCHEDULE_ARGUMENTS, FUTURE_ARGUMENTS, POINTERS = 11, 16, 19
 
 HUGE_PAGE = 2 << 20
-MADV_HUGEPAGE = mmap.MADV_HUGEPAGE
+MADV_HUGEPAGE = 14
 
-_table = np.zeros(64, np.int64)  # addresses, which differ in each process: `_work`'s, then kernels'
+# Addresses differ in each process, so compiled code finds them here: `_work`'s, then the kernels'.
+# It is never freed, as XLA may still be running while Python exits.
+_table = np.zeros(64, np.int64)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_table))
 _lock = threading.Lock()
 binding.add_symbol("doob_jax_table", _table.ctypes.data)
 
@@ -67,26 +70,11 @@ def _look_up(builder: ir.IRBuilder, slot: ir.Value) -> ir.Value:
     return builder.load(builder.gep(table, [slot]))
 
 
-def _emit_jump(builder: ir.IRBuilder, address: ir.Value, *arguments: ir.Value) -> ir.Value:
+@instruction
+def _jump(builder: ir.IRBuilder, address: ir.Value, *arguments: ir.Value) -> ir.Value:
+    """Calls the C function at an address."""
     signature = ir.FunctionType(WORD, [WORD] * len(arguments))
     return builder.call(builder.inttoptr(address, signature.as_pointer()), arguments)
-
-
-@instruction
-def _jump(builder: ir.IRBuilder, address: ir.Value, argument: ir.Value) -> ir.Value:
-    return _emit_jump(builder, address, argument)
-
-
-@instruction
-def _jump_to_kernel(
-    builder: ir.IRBuilder,
-    address: ir.Value,
-    task: ir.Value,
-    plan: ir.Value,
-    pointers: ir.Value,
-    scratch: ir.Value,
-) -> ir.Value:
-    return _emit_jump(builder, address, task, plan, pointers, scratch)
 
 
 @instruction
@@ -131,7 +119,7 @@ def _work(job: int) -> int:
     scratch = get_word(job, SCRATCH) + _count(job, STARTED) * get_word(job, SCRATCH_SIZE)
     task = _count(job, CLAIMED)
     while task < tasks:
-        _jump_to_kernel(kernel, task, get_word(job, PLAN), job + 8 * POINTERS, scratch)
+        _jump(kernel, task, get_word(job, PLAN), job + 8 * POINTERS, scratch)
         if _count(job, FINISHED) == tasks - 1:
             _jump(get_word(get_word(job, API), API_FUTURE_SET), job + 8 * FUTURE_ARGUMENTS)
         task = _count(job, CLAIMED)
@@ -146,7 +134,7 @@ def _data(frame: int, buffers: int, index: int) -> int:
     address, size = get_word(buffer, BUFFER_DATA), 4
     for axis in range(get_word(buffer, BUFFER_RANK)):
         size *= get_word(get_word(buffer, BUFFER_SHAPE), axis)
-    # XLA maps fresh memory for every run, and faulting it in by small pages is slower than the work.
+    # XLA maps fresh memory for every run, and faulting it in by small pages takes too long.
     if buffers == FRAME_OUTPUTS and size >= HUGE_PAGE // 2:
         _ask_for_huge_pages(
             address & -HUGE_PAGE, (address % HUGE_PAGE + size - 1 | HUGE_PAGE - 1) + 1
@@ -208,7 +196,7 @@ def _load(kernel: Callable[..., int]) -> tuple[int, Any]:
 def launch(
     kernel: Callable[..., int],
     plan: Sequence[int],
-    inputs: Sequence[jax.Array],
+    inputs: Sequence[jax.typing.ArrayLike],
     shape: tuple[int, ...],
     *,
     tasks: int,
@@ -230,4 +218,5 @@ def launch(
     threads, scratch = min(WORKERS, tasks), scratch + -scratch % LANES
     header = np.array([slot, tasks, threads, scratch, *plan], np.int64).view(np.int32)
     results = [jax.ShapeDtypeStruct(size, np.float32) for size in (shape, (threads, scratch))]
-    return jax.ffi.ffi_call(TARGET, results, vmap_method="sequential")(header, *inputs)[0]
+    arrays = (jnp.asarray(array, np.float32) for array in inputs)
+    return jax.ffi.ffi_call(TARGET, results, vmap_method="sequential")(header, *arrays)[0]

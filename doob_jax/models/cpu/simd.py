@@ -6,7 +6,6 @@ from one block of columns to the next.
 """
 
 import functools
-import inspect
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,14 +36,15 @@ def instruction(emit: Callable[..., ir.Value | None]) -> Any:
     """Makes `emit(builder, *integers)` callable from Numba as `emit(*integers)`, giving an int."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        result = emit(builder, *arguments)
+        result = emit(builder, *cgutils.unpack_tuple(builder, arguments[0]))
         return WORD(0) if result is None else result
 
     def declare(_: Any, *arguments: Any) -> Any:
-        return numba.int64(*[numba.int64] * len(arguments)), generate
+        words = numba.types.StarArgTuple.from_types([numba.int64] * len(arguments))
+        return numba.int64(words), generate
 
-    declare.__signature__ = inspect.signature(emit)  # type: ignore[attr-defined]
-    return intrinsic(functools.wraps(emit)(declare))
+    declare.__name__ = emit.__name__
+    return intrinsic(declare)
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -95,6 +95,11 @@ class Vector:
     def not_positive(self) -> ir.Value:
         """Returns a flag a lane. NaN's is not set, so that ReLU lets it through."""
         return self.builder.fcmp_ordered("<=", self.value, _VECTOR(None))
+
+    def relu_if(self, flag: ir.Value) -> "Vector":
+        """Returns its ReLU, or itself if the integer `flag` is 0."""
+        kept = is_zero(self.builder, flag), self.value, self.unless(self.not_positive()).value
+        return Vector(self.builder, self.builder.select(*kept))
 
 
 class Memory:
