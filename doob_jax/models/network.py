@@ -1,6 +1,7 @@
 """An architecture's description, and the modules and variables that it stands for."""
 
 import dataclasses
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class Architecture:
     name: str = "doobnet"  # or "fusion"
     area: int = 0  # pixels that images are scaled to; 0 keeps their size
     mirror: bool = False  # average with the mirror image's result when predicting
+    smoothing: float = 0.0  # σ in pixels of a Gaussian over the predicted probabilities
 
     encoder: str = "resnet50"  # see DOOBNet
     multi_level: bool = True
@@ -95,12 +97,31 @@ class Network:
         context = [self.encoder(images)] if self.encoder else []
         module = self.architecture.build(self.dtype)
         logits, predicted = module.apply(self.variables, images, False, *context)
+        boundary = _smooth(nn.sigmoid(logits), self.architecture.smoothing)
         if not self.architecture.mirror:
-            return nn.sigmoid(logits), predicted
-        plain, mirrored = jnp.split(nn.sigmoid(logits), 2)
+            return boundary, predicted
+        plain, mirrored = jnp.split(boundary, 2)
         arrows, mirrored_arrows = jnp.split(orientation.as_arrows(predicted), 2)
         restored = orientation.flip_arrows(mirrored_arrows[:, :, ::-1])
         return (plain + mirrored[:, :, ::-1]) / 2, (arrows + restored) / 2
+
+
+def _smooth(maps: jax.Array, sigma: float) -> jax.Array:
+    """Blurs [B, H, W] maps, so that a boundary whose exact place is in doubt is not marked down."""
+    if not sigma:
+        return maps
+    reach = math.ceil(2.5 * sigma)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2, dtype=np.float32)
+    for axis in (1, 2):
+        padded = jnp.pad(maps, [(reach * (i == axis),) * 2 for i in range(3)], mode="edge")
+        maps = functools.reduce(
+            jnp.add,
+            (
+                tap * jax.lax.slice_in_dim(padded, start, start + maps.shape[axis], axis=axis)
+                for start, tap in enumerate(taps / taps.sum())
+            ),
+        )
+    return maps
 
 
 def load_context(architecture: Architecture, dtype: DTypeLike) -> ContextEncoder | None:

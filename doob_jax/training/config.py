@@ -39,6 +39,7 @@ def base_config() -> ConfigDict:
             "name": placeholder(str),
             "area": placeholder(int),
             "mirror": placeholder(bool),
+            "smoothing": placeholder(float),
             "encoder": placeholder(str),
             "multi_level": placeholder(bool),
             "widths": placeholder(tuple),

@@ -11,7 +11,8 @@ from doob_jax.inference.weights import load_model
 from doob_jax.models.network import Architecture, Model, Network, initialise, load_context
 from doob_jax.models.pretrained import load_encoder
 
-ADJUSTABLE = ("area", "context_stride", "dropout", "mirror")  # these leave the weights' meaning be
+# Architecture keys that may differ from those that the weights were trained with.
+ADJUSTABLE = ("area", "context_stride", "dropout", "mirror", "smoothing")
 
 
 def fresh_network(keys: Mapping[str, Any], pretrained: str, seed: int, dtype: Any) -> Network:
