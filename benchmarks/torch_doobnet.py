@@ -117,7 +117,7 @@ class DOOBNet(nn.Module):
 
 
 def _upsample(x: Tensor, like: Tensor) -> Tensor:
-    """Enlarges ×4 with input pixel i on output pixel 4i, as `layers.upsample` does."""
+    """Enlarges ×4 with input pixel i on output pixel 4i, as `scaling.upsample` does."""
     size = (4 * x.shape[2] + 1, 4 * x.shape[3] + 1)
     with torch.autocast(x.device.type, enabled=False):  # autocast would widen it to float32
         x = F.interpolate(F.pad(x, (0, 1, 0, 1), "replicate"), size, None, "bilinear", True)

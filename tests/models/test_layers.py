@@ -1,6 +1,5 @@
-"""The layers' geometry and statistics, and DOOBNet's shapes."""
+"""The layers' inputs and statistics, and DOOBNet's shapes."""
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,31 +7,11 @@ import pytest
 
 from doob_jax.errors import UserError
 from doob_jax.models.doobnet import DOOBNet
-from doob_jax.models.layers import ConvNorm, batch_context, max_pool, upsample
+from doob_jax.models.layers import ConvNorm, batch_context
 
 
 def noise(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
-
-
-def test_upsampling_undoes_a_stride_with_no_shift():
-    ramp = np.add.outer(3 * np.arange(14), np.arange(21)).astype(np.float32)[None, ..., None]
-    restored = jax.jit(lambda x: upsample(x, 4, (14, 21)))(ramp[:, ::4, ::4])
-    np.testing.assert_allclose(restored[:, :13], ramp[:, :13], atol=1e-5)
-    np.testing.assert_allclose(restored[:, 13], ramp[:, 12], atol=1e-5)  # the border repeats
-
-
-def test_centred_upsampling_is_the_usual_bilinear_resize():
-    x = noise(1, 3, 5, 2)
-    ours = jax.jit(lambda x: upsample(x, 4, (12, 20), centred=True))(x)
-    np.testing.assert_allclose(ours, jax.image.resize(x, (1, 12, 20, 2), "linear"), atol=1e-5)
-
-
-@pytest.mark.parametrize("size", [(1, 1), (6, 9)])
-def test_max_pool_is_a_window_maximum(size):
-    x = np.abs(noise(2, *size, 3))
-    expected = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-    np.testing.assert_array_equal(jax.jit(max_pool)(x), expected)
 
 
 @pytest.mark.parametrize("train", [False, True])

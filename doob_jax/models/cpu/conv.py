@@ -37,8 +37,7 @@ def _prepare(
         points, step, depth = POINTS, dilation, channels
         rows, columns = (dilation * _ceil(side, TILE * dilation) for side in x.shape[1:3])
     else:
-        points, step = 1, stride
-        depth = size * _even_block(size * channels, 1, LANES) if size > 1 else channels
+        points, step, depth = 1, stride, size * size * channels
         rows, columns = (_ceil(side, stride) for side in x.shape[1:3])
         if size > 1:
             x = jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
@@ -59,9 +58,8 @@ def _forward(
 ) -> jax.Array:
     shape = (len(x), _ceil(x.shape[1], stride), _ceil(x.shape[2], stride), kernel.shape[-1])
     x, plan = _prepare(x, kernel.shape, stride, dilation)
-    if plan.points == 1 and plan.size > 1:
-        runs = (kernel[::-1, ::-1] if flip else kernel).reshape(plan.size, -1, plan.features)
-        kernel = jnp.pad(runs, ((0, 0), (0, plan.depth // plan.size - runs.shape[1]), (0, 0)))
+    if flip and plan.points == 1:  # Winograd's transform flips it for nothing
+        kernel = kernel[::-1, ::-1]
 
     sites, depth, features = FORWARD_BLOCKS[plan.points]
     blocks = _ceil(plan.sites, sites)
@@ -118,16 +116,11 @@ def _kernel_gradient(
             site_block=sites, depth_block=depth, feature_block=features, site_share=share
         ),
         (x, dy),
-        (
-            shares,
-            plan.size,
-            plan.depth // plan.size if plan.points == 1 else 3 * plan.depth,
-            plan.features,
-        ),
+        (shares, *shape),
         tasks=shares * blocks,
         scratch=SCRATCH_HEAD + plan.points * room,
     )
-    return sums.sum(0)[:, : plan.size * plan.channels].reshape(shape)
+    return sums.sum(0)
 
 
 def _spread(y: jax.Array, stride: int, size: tuple[int, ...]) -> jax.Array:

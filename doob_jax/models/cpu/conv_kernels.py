@@ -157,18 +157,21 @@ def _pack_input(plan: Plan, x: int, sites: range, span: range, out: int, patch: 
         _pack_tiles(plan, 1, x, plan.channels, sites, span, out, patch)
     elif plan.size == plan.step == 1:
         _pack_rows(x, plan.channels, sites, span, out, pitch)
-    else:  # each row of a patch is one run in memory, and is padded to whole vectors
-        run, padded = plan.size * plan.channels, plan.depth // plan.size
+    else:  # each row of a patch is one run in memory
+        run, line = plan.size * plan.channels, plan.width * plan.channels
         for site in sites:
             image, row, column = _locate(plan, site)
-            down, first = divmod(span.start, padded)
-            source = x + ((image * plan.height + row + down) * plan.width + column) * plan.channels
-            target = out + (site - sites.start) * LANES
-            for _ in range(span.start, span.stop, LANES):
-                fetch(source + first, run - first, target)
-                target, first = target + pitch, first + LANES
-                if first >= padded:
-                    source, first = source + plan.width * plan.channels, 0
+            down, along = divmod(span.start, run)
+            source = x + (image * plan.height + row + down) * line + column * plan.channels
+            target, lane, left = out + (site - sites.start) * LANES, 0, len(span)
+            while left:
+                count = min(LANES - lane, run - along, left)
+                put(source + along, count, target + lane)
+                lane, along, left = lane + count, along + count, left - count
+                if lane == LANES:
+                    target, lane = target + pitch, 0
+                if along == run:
+                    source, along = source + line, 0
 
 
 @inner

@@ -174,8 +174,8 @@ def fetch(builder: ir.IRBuilder, source: ir.Value, count: ir.Value, target: ir.V
 
 @instruction
 def put(builder: ir.IRBuilder, source: ir.Value, count: ir.Value, target: ir.Value) -> None:
-    """Writes the first `count` floats of a whole vector."""
-    Memory(builder, target, count).store(Memory(builder, source).load())
+    """Copies `count` floats, or a vector's worth if that is fewer."""
+    Memory(builder, target, count).store(Memory(builder, source, count).load())
 
 
 def sandwich(matrix: np.ndarray) -> Any:

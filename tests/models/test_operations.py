@@ -1,9 +1,10 @@
-"""Every way of computing a convolution or batch norm, and their gradients, against plain `lax`."""
+"""Each operation and its gradients, on the CPU kernels and on XLA, against its plain definition."""
 
 import os
 import subprocess
 import sys
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +14,7 @@ from doob_jax.models import cpu
 from doob_jax.models.batch_norm import batch_norm
 from doob_jax.models.convolution import convolve
 from doob_jax.models.epilogue import Epilogue
+from doob_jax.models.scaling import max_pool, upsample
 
 
 def need_kernels():
@@ -116,6 +118,37 @@ def test_batch_norm_matches_its_definition_and_ignores_padding(method, shape, sh
     assert_same(ours, definition, 1 + noise(*shape), *affine, added)
 
 
+def test_upsampling_undoes_a_stride_with_no_shift(method):
+    ramp = np.add.outer(3 * np.arange(14), np.arange(21)).astype(np.float32)[None, ..., None]
+    restored = jax.jit(lambda x: upsample(x, 4, (14, 21)))(ramp[:, ::4, ::4])
+    np.testing.assert_allclose(restored[:, :13], ramp[:, :13], atol=1e-5)
+    np.testing.assert_allclose(restored[:, 13], ramp[:, 12], atol=1e-5)  # the border repeats
+
+
+@pytest.mark.parametrize(("height", "width", "channels"), [(1, 1, 2), (19, 5, 20)])
+def test_centred_upsampling_is_the_usual_bilinear_resize(method, height, width, channels):
+    size, whole = (4 * height - 3, 4 * width), (2, 4 * height, 4 * width, channels)
+    assert_same(
+        lambda x: upsample(x, 4, size, centred=True),
+        lambda x: jax.image.resize(x, whole, "linear")[:, : size[0]],
+        noise(2, height, width, channels),
+    )
+
+
+@pytest.mark.parametrize("size", [(1, 1), (67, 6), (34, 9)])
+def test_max_pool_is_a_window_maximum(method, size):
+    assert_same(
+        max_pool,
+        lambda x: nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))),
+        np.abs(noise(2, *size, 19)),
+    )
+
+
+def test_max_pool_gives_a_tie_one_gradient(method):
+    gradient = jax.jit(jax.grad(lambda x: max_pool(x).sum()))(jnp.ones((1, 68, 6, 3)))
+    assert gradient.sum() == 34 * 3 * 3
+
+
 def test_kernels_on_random_shapes():
     need_kernels()
     rng = np.random.default_rng(0)
@@ -145,7 +178,7 @@ def test_kernels_keep_images_apart_and_pass_nan_on():
 def test_kernels_with_avx2_alone():
     need_kernels()
     program = (
-        "from test_convolution import *; from doob_jax.models.cpu import simd;"
+        "from test_operations import *; from doob_jax.models.cpu import simd;"
         "assert simd.SUPPORTED and simd.LANES == 8;"
         "[test_convolution_matches_lax(None, *CASES[index]) for index in (0, 7)];"
         "test_batch_norm_matches_its_definition_and_ignores_padding(None, (3, 5, 7, 20), 1, True)"
