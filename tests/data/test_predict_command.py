@@ -145,9 +145,8 @@ def test_bad_inputs_are_named_and_the_rest_finished(predict):
 
 def test_a_full_disk_leaves_no_partial_file(predict, model):
     write_png(Path("a.png"), PHOTO)
-    predict("a.png", "--out", "warm")  # so that the limit meets our files and not a cache's
-    program = (
-        "import resource, sys, doob_jax.cli; "
+    program = (  # a first run fills the caches, so that the limit meets our own files
+        "import resource, sys, doob_jax.cli; doob_jax.cli.main([*sys.argv[1:], '--out', 'warm']); "
         "resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000)); doob_jax.cli.main()"
     )
     arguments = ["predict", "a.png", "--out", "out", "--model", model]
