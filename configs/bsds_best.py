@@ -1,4 +1,9 @@
-"""x"""
+"""The shipped `best`: a decoder on frozen DINOv2 features and a ResNet-18 detail path.
+
+    doob train --config bsds_best --config.data.source=DIR
+
+For other data, set data.name to piod or folder.
+"""
 
 from ml_collections import ConfigDict
 
@@ -7,11 +12,10 @@ from doob_jax.training.config import load_config
 
 def get_config() -> ConfigDict:
     config = load_config("custom")
-    config.data.name = "bsds_ownership"
-    config.data.views = 32
-    config.model.update(name="fusion", area=320 * 480, widths=(32, 64, 96), dropout=0.2, smoothing=0.7)
-    config.model.update(context="facebook/dinov2-small", context_stride=11.2, context_width=192)
-    config.optimiser.update(learning_rate=2e-3, encoder_rate=0.1, average=0.998)
+    config.data.update(name="bsds_ownership", views=12)
+    config.model.update(name="fusion", area=320 * 480, widths=(32, 64, 96), smoothing=0.7)
+    config.model.update(context="facebook/dinov2-base", context_stride=11.2, dropout=0.3)
+    config.optimiser.update(learning_rate=2e-3, encoder_rate=0.1)
     config.train.update(init="", pretrained="timm/resnet18.a1_in1k", precision="int8")
-    config.train.update(steps=2000, batch_size=8, validate_every=500)
+    config.train.update(steps=1000, batch_size=6, validate_every=200)
     return config
