@@ -63,7 +63,7 @@ def stages(frames: list[np.ndarray], folder: Path) -> list[Row]:
     key_frames = KeyFrames(image_model, model.settings.key_interval)
     maps = timed("image model on key frames", map(key_frames, moving))
     analyses = timed("features", map(measure, moving, edgelets, maps))
-    classes = timed("geometric classes", map(model.geometry, (a.descriptors for a in analyses)))
+    classes = timed("geometric classes", (model.geometry(a.descriptors) for a in analyses))
     scenes = map(pipeline.Scene, moving, analyses, classes)
     smoothed = timed("forests, MRF and smoothing", pipeline.classify(scenes, model))
     timed("refining and stabilising", pipeline.finish(smoothed, model))

@@ -101,5 +101,4 @@ def _settings(config: ConfigDict) -> Settings:
 
 def _recipe(config: ConfigDict) -> Recipe:
     fields = config.train.to_dict()
-    growths = {name: Growth(**fields.pop(name)) for name in ("edgelets", "geometry")}
-    return Recipe(**growths, **fields)
+    return Recipe(Growth(**fields.pop("edgelets")), Growth(**fields.pop("geometry")), **fields)

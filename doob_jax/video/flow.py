@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 
 _DIS_MIN_SIDE = 48  # OpenCV's DIS fails on images smaller than its pyramid
-_CUT_CORRELATION = 0.6
-_CUT_CONSISTENT = 0.25
+# Between these correlations of a frame with its warped neighbour, the share tracked decides.
+_CUT_CORRELATION, _SAME_SHOT_CORRELATION = 0.6, 0.9
+_CUT_TRACKED = 0.1
 _FLAT_VARIANCE = 25.0  # in squared grey levels: noise below this does not count as a change
 
 
@@ -104,9 +105,9 @@ def is_cut(grey: np.ndarray, link: Link) -> bool:
     )
     spread = (np.mean(here**2) + np.mean(there**2)) / 2
     correlation = (np.mean(here * there) + _FLAT_VARIANCE) / (spread + _FLAT_VARIANCE)
-    if correlation > 0.9:
+    if correlation > _SAME_SHOT_CORRELATION:
         return False
-    return bool(correlation < _CUT_CORRELATION or trackable(link).mean() < _CUT_CONSISTENT)
+    return bool(correlation < _CUT_CORRELATION or trackable(link).mean() < _CUT_TRACKED)
 
 
 def with_flow(frames: Iterable[np.ndarray], method: str) -> Iterator[MovingFrame]:

@@ -87,7 +87,7 @@ def grow(bins: np.ndarray, targets: np.ndarray, weights: np.ndarray, growth: Gro
     for tree in range(growth.trees):
         bag, generator = _bag(len(bins), growth, tree)
         features, thresholds, children, values = _grow_tree(
-            columns[:, bag].copy(), moments[bag], *limits, generator.integers(2**31)
+            columns[:, bag].copy(), moments[bag], *limits, int(generator.integers(2**31))
         )
         children += np.where(features == _LEAF, leaves, nodes).astype(np.int32)
         roots.append(nodes)
@@ -167,7 +167,7 @@ def _predict(
                 node = np.uint32(children[node] + turn)
                 nodes[walker], walking[left] = node, walker
                 left = np.uint32(left + (features[node] != _LEAF))
-            count = left
+            count = int(left)
         for row in range(len(bins)):
             for output in range(leaves.shape[1]):
                 sums[row, output] += leaves[children[nodes[row]], output]

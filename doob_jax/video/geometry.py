@@ -28,13 +28,13 @@ def describe_regions(
     extent = np.sqrt(np.maximum(moments[:, 2:] - centre**2, 0))
     moving = edgelets.within(motion)
     maps = np.concatenate([colour, grain], axis=2)
-    size = np.array([-(-width // _COARSE), -(-height // _COARSE)])
+    size = -(-width // _COARSE), -(-height // _COARSE)
     coarse = np.dstack(
         [cv2.resize(part, size, interpolation=cv2.INTER_AREA) for part in (colour, grain)]
     )
     views = [edgelets.within(maps)]
     for sigma, *offset in _CONTEXT:
-        columns, rows = np.clip(centre * size + offset, 0, size - 1).astype(int).T
+        columns, rows = np.clip(centre * size + offset, 0, np.subtract(size, 1)).astype(int).T
         views.append(cv2.GaussianBlur(coarse, (0, 0), sigma)[rows, columns])
     exposure = coarse[..., 0].mean() + 10
     return np.column_stack(

@@ -9,10 +9,11 @@ import numpy as np
 _ITERATIONS = 20
 _DAMPING = 0.3
 _CERTAIN = 1e-3  # forests can return exactly 0 or 1
+_LEAST_CELL = 0.02  # the two forests can disagree, which would make a cell negative
 _MIN_PADDED = 4096
 
 
-def logit(probability: np.ndarray) -> np.ndarray:
+def _logit(probability: np.ndarray) -> np.ndarray:
     """Returns finite log-odds."""
     probability = np.clip(probability, _CERTAIN, 1 - _CERTAIN)
     return np.log(probability / (1 - probability))
@@ -21,14 +22,16 @@ def logit(probability: np.ndarray) -> np.ndarray:
 def pair_potentials(both: np.ndarray, unary: np.ndarray, coupling: float) -> np.ndarray:
     """Returns log potentials [P, 2, 2] from the probabilities that `both` edgelets are boundaries.
 
-    The forest's probability fills the (on, on) cell, and the three other cells share the rest as
-    the two `unary` probabilities [P, 2] would. The unary terms are in the field already, so the
-    table is divided by their product. That leaves 1 in three cells and an odds ratio in the
-    fourth, raised to the power `coupling` because neighbouring pairs see the same evidence.
+    That probability and the two `unary` ones [P, 2] fix a joint table. The unary terms are in the
+    field already, so the table is divided by their product. It is raised to the power `coupling`,
+    because neighbouring pairs see the same evidence.
     """
-    potentials = np.zeros((len(both), 2, 2), np.float32)
-    potentials[:, 1, 1] = coupling * (logit(both) - logit(unary.prod(axis=1)))
-    return potentials
+    first, second = unary.T
+    cells = np.stack([1 - first - second + both, second - both, first - both, both], axis=1)
+    cells = np.maximum(cells, _LEAST_CELL)
+    joint = (cells / cells.sum(axis=1, keepdims=True)).reshape(-1, 2, 2)
+    states = np.maximum(np.stack([1 - unary, unary], axis=2), _LEAST_CELL)
+    return coupling * np.log(joint / (states[:, 0, :, None] * states[:, 1, None, :]))
 
 
 def marginals(
@@ -51,7 +54,7 @@ def marginals(
         return result
 
     beliefs = _propagate(
-        padded(logit(unary), np.float32),
+        padded(_logit(unary), np.float32),
         padded(pairs, np.int32).T,
         padded(np.exp(potentials), np.float32).transpose(1, 2, 0)
         + (np.arange(size, dtype=np.float32) >= len(pairs)),

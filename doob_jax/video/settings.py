@@ -14,7 +14,7 @@ class Settings:
     flow: str = "dis"  # or "tvl1", the paper's
     image_model: str = "fast"  # a name or path for `doob_jax.load`; "" for the paper's method alone
     key_interval: int = 2  # frames between runs of the image model
-    coupling: float = 0.2  # the weight of the pairwise terms
+    coupling: float = 0.15  # the weight of the pairwise terms
     window: int = 30  # the paper's T
     memory: float = 0.7  # the share of a frame's map that is carried over from the last
     threshold: float = 0.35  # the probability from which a boundary is drawn

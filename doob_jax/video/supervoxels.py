@@ -32,6 +32,7 @@ def perceptual(rgb: np.ndarray) -> np.ndarray:
 def with_supervoxels(frames: Iterable[MovingFrame]) -> Iterator[tuple[MovingFrame, np.ndarray]]:
     """Yields each frame with its super-voxel ids, int32 [H, W]. No id is ever used again."""
     next_id = 0
+    overlap: list[np.ndarray] = []  # the colours of the last frame of the chunk before
     for chunk in _chunks(frames):
         colours = [cv2.bilateralFilter(perceptual(frame.rgb), 5, 20, 2) for frame in chunk]
         flows = [frame.links[0].there for frame in chunk]

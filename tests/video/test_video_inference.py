@@ -8,6 +8,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeRegressor
 
 from doob_jax.video import forest, mrf
+from doob_jax.video.classifier import infer
 from doob_jax.video.flow import Link
 from doob_jax.video.scoring import FrameScorer
 from doob_jax.video.smoothing import smooth
@@ -39,18 +40,23 @@ def test_belief_propagation_is_close_on_loopy_graphs(seed):
     assert mrf.marginals(*field) == pytest.approx(brute_force(*field), abs=0.02)
 
 
-def test_a_pair_moves_its_edgelets_only_as_far_as_it_departs_from_independence():
-    unary, pairs = np.array([0.5, 0.4]), np.array([[0, 1]])
+def test_pair_potentials_are_the_joint_table_over_the_unary_terms():
+    unary = np.array([[0.5, 0.4]])
+    potentials = mrf.pair_potentials(np.array([0.35]), unary, coupling=1)
+    joint = np.exp(potentials[0]) * np.outer([0.5, 0.5], [0.6, 0.4])
+    assert joint == pytest.approx(np.array([[0.45, 0.05], [0.15, 0.35]]))
+    assert mrf.pair_potentials(np.array([0.2]), unary, coupling=1) == pytest.approx(0)
 
-    def beliefs(both):
-        potentials = mrf.pair_potentials(np.array([both]), unary[pairs], coupling=1)
-        return mrf.marginals(unary, pairs, potentials)
 
-    assert beliefs(0.2) == pytest.approx(unary, abs=1e-5)
-    assert (beliefs(0.35) > unary).all()
-    assert (beliefs(0) < unary).all()
-    # The joint table has 0.35 in its (on, on) cell, and the rest in the unary proportions.
-    assert beliefs(0.35)[0] == pytest.approx(0.35 + 0.65 * 0.3 / 0.8, abs=1e-4)
+def test_an_edgelet_follows_neighbours_that_the_pairwise_forest_ties_it_to():
+    pairs = np.array([[0, 1], [1, 2]])
+
+    def middle(ends, both):
+        unary = np.array([ends, 0.5, ends])
+        return infer(unary, np.full(2, both), pairs, np.full(3, np.nan), coupling=0.15)[1]
+
+    assert middle(ends=0.95, both=0.1) < 0.48
+    assert middle(ends=0.95, both=0.9) > 0.52
 
 
 def problem(seed, rows=3000):
