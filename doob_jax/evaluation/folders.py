@@ -21,10 +21,10 @@ class _Layout(NamedTuple):
 
     truth: str
     photos: str
-    test_list: str | None = None  # needed where `truth` holds the training split too
+    test_lists: tuple[str, ...] = ()  # where `truth` holds the training split too
 
 
-_PIOD = _Layout("Data", "JPEGImages", "val_doc_2010.txt")
+_PIOD = _Layout("Data", "JPEGImages", ("val_doc_2010.txt",))
 _LAYOUTS = (
     _Layout("testfg", "BSDS300/images/train"),
     _PIOD,
@@ -33,8 +33,11 @@ _LAYOUTS = (
     _Layout("groundTruth/test", "images/test"),
     _Layout("test/labels", "test/images"),
     _Layout("labels/test", "images/test"),
-    _Layout("labels", "images", "test.txt"),
-    _Layout("groundTruth", "images", "test.txt"),
+    _Layout("val/labels", "val/images"),
+    _Layout("labels/val", "images/val"),
+    _Layout("labels", "images", ("test.txt", "val.txt")),
+    _Layout("groundTruth", "images", ("test.txt", "val.txt")),
+    _Layout("test", "../images/test"),
 )
 
 
@@ -70,7 +73,9 @@ def pair_files(predictions: Path, truth: Path, id_list: Path | None = None) -> P
     `truth` is a folder of labels or a data set's root, which stands for its test split. The two
     may also be single files.
     """
-    if predictions.is_file() and truth.is_file():
+    if predictions.is_file() or truth.is_file():
+        if predictions.is_dir() or truth.is_dir():
+            raise UserError(f"{predictions} and {truth} must both be folders, or both be files")
         return Pairing([_case(truth.stem, [predictions], truth)], None, 0)
     folder, test_list = _locate_truth(truth)
     id_list = id_list or test_list
@@ -152,8 +157,7 @@ def _locate_truth(given: Path) -> tuple[Path, Path | None]:
 
 
 def _test_list(root: Path, layout: _Layout) -> Path | None:
-    path = root / (layout.test_list or "")
-    return path if path.is_file() else None
+    return next((root / name for name in layout.test_lists if (root / name).is_file()), None)
 
 
 def _label_files(folder: Path) -> dict[str, Path]:

@@ -51,8 +51,8 @@ def read_summary(folder: Path, name: str) -> Summary:
     if (path := folder / "metrics.json").exists():
         with reading(path):
             stored = json.loads(path.read_bytes())
-            if "protocol" in stored:  # or else it is another tool's
-                if stored.get("version", 1) > FORMAT_VERSION:
+            if "protocol" in stored and "version" in stored:  # or else it is another tool's
+                if stored["version"] > FORMAT_VERSION:
                     raise UserError("written by a newer doob_jax; upgrade to read it")
                 metrics.update(stored)
     return Summary(name, curves, metrics)

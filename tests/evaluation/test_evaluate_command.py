@@ -115,7 +115,9 @@ def test_names_stay_text_and_an_earlier_result_is_replaced_whole(tmp_path, piod)
         ("testfg", "BSDS300/images/train", "testfg"),
         ("unpacked/testfg", "unpacked/BSDS300/images/train", ""),
         ("BSDS500/data/groundTruth/test", "BSDS500/data/images/test", ""),
+        ("groundTruth/test", "images/test", "groundTruth"),
         ("labels", "images", ""),
+        ("labels/val", "images/val", ""),
         ("test/labels", "test/images", ""),
     ],
 )
@@ -200,6 +202,7 @@ def test_mistakes_with_png_folders(tmp_path):
         ("truth", "out", "both the prediction and the truth"),
         ("found", "truth", "holds inputs"),
         ("found", "truth/a.png", "is a file"),
+        ("found/a.png", "out", "must both be folders"),
         ("nowhere", "out", "nowhere: no such folder"),
     ]:
         with pytest.raises(SystemExit, match=cause):
