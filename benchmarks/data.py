@@ -47,7 +47,7 @@ def _pipeline(source: Path, data_dir: Path) -> list[Row]:
 
     import tfds_builders
     from doob_jax.data.augment import Augmentation
-    from doob_jax.data.pipeline import Layout, TrainingSet, batches
+    from doob_jax.data.pipeline import Layout, TrainingSet, annotated_items, batches
     from doob_jax.training.config import load_config
 
     cv2.setNumThreads(1)
@@ -60,7 +60,8 @@ def _pipeline(source: Path, data_dir: Path) -> list[Row]:
     for name in "piod", "bsds", "bsds_fast":
         config = load_config(name)
         augmentation = Augmentation(**config.data.augment)
-        training_set = TrainingSet(split, labelled, (), augmentation, config.model.area or 0)
+        items = annotated_items(split, labelled)
+        training_set = TrainingSet(items, augmentation, config.model.area or 0)
         start = time.process_time()
         stream = batches(training_set, layout, 0, _UPDATES)
         crops = sum(batch["valid"][..., 0, 0].size for batch in stream)

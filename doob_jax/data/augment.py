@@ -24,16 +24,24 @@ class Augmentation:
     colour: float = 0.0  # strength of the changes to gain, gamma and saturation
 
 
+class SoftLabels(NamedTuple):
+    """A teacher's prediction for a whole image."""
+
+    boundary: np.ndarray  # [H, W] probabilities
+    arrows: np.ndarray  # [H, W, 2] tangents, shorter where the teacher is less sure of the side
+
+
 class Crop(NamedTuple):
     """One training example, [S, S] but for the image."""
 
     image: np.ndarray  # uint8 [S, S, 3]
-    boundary: np.ndarray  # bool
-    theta: np.ndarray  # float32; NaN where unknown or off the boundary
     valid: np.ndarray  # bool; false where the crop reaches past the image
+    boundary: np.ndarray  # bool, or a teacher's float32
+    theta: np.ndarray  # float32; NaN where there is none or it is unknown
+    length: np.ndarray | None = None  # of a teacher's arrows
 
 
-def warp_labels(
+def _warp_lines(
     annotation: Annotation, affine: np.ndarray, side: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns [side, side] boundary and θ under a 2×3 map of (x, y).
@@ -64,6 +72,16 @@ def warp_labels(
         only_scales = np.array_equal(linear, linear[0, 0] * np.eye(2))  # then θ stays exact
         theta[rows, columns] = angles if only_scales else orientation.transform(angles, linear)
     return boundary, theta
+
+
+def _warp_soft(labels: SoftLabels, affine: np.ndarray, side: int) -> tuple[np.ndarray, ...]:
+    """Returns [side, side] probabilities, θ and lengths under a 2×3 map of (x, y)."""
+    boundary, arrows = (
+        cv2.warpAffine(each, affine, (side, side), borderMode=cv2.BORDER_REFLECT) for each in labels
+    )
+    x, y = cv2.split(arrows)
+    theta = orientation.transform(orientation.from_tangent(x, y), affine[:, :2])
+    return boundary, theta, cv2.magnitude(x, y)
 
 
 def _random_affine(
@@ -103,12 +121,12 @@ def _recolour(image: np.ndarray, strength: float, rng: np.random.Generator) -> n
 
 def random_crop(
     image: np.ndarray,
-    annotation: Annotation,
+    labels: Annotation | SoftLabels,
     scale: float,
     options: Augmentation,
     rng: np.random.Generator,
 ) -> Crop:
-    """Returns a crop of `image` enlarged by `scale`. The draws do not depend on the annotation."""
+    """Returns a crop of `image` enlarged by `scale`. The draws do not depend on the labels."""
     side = options.crop
     affine = _random_affine(image.shape, scale, options, rng)
     inside = np.ones(image.shape[:2], np.uint8)
@@ -116,10 +134,17 @@ def random_crop(
     image = _warp_image(image, affine, side)
     if options.colour:
         image = _recolour(image, options.colour, rng)
-    boundary, theta = warp_labels(annotation, affine, side)
-    mirrored = options.flip and rng.random() < 0.5
-    turns = int(rng.integers(4)) if options.quarter_turns else 0
-    angles = orientation.flip(theta[boundary]) if mirrored else theta[boundary]
-    theta[boundary] = orientation.rotate(angles, turns)
-    arrays = (image, boundary, theta, valid)
-    return Crop(*(np.rot90(np.fliplr(array) if mirrored else array, turns) for array in arrays))
+    if isinstance(labels, SoftLabels):
+        boundary, theta, *length = _warp_soft(labels, affine, side)
+    else:
+        boundary, theta, *length = _warp_lines(labels, affine, side)
+    arrays = [image, valid, boundary, theta, *length]
+    known = np.isfinite(theta)
+    if options.flip and rng.random() < 0.5:
+        theta[known] = orientation.flip(theta[known])
+        arrays = [np.fliplr(array) for array in arrays]
+    if options.quarter_turns:
+        turns = int(rng.integers(4))
+        theta[known] = orientation.rotate(theta[known], turns)
+        arrays = [np.rot90(array, turns) for array in arrays]
+    return Crop(*arrays)

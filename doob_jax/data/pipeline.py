@@ -1,8 +1,9 @@
 """The Grain input pipeline. A batch is a pure function of the seed and its position."""
 
 import dataclasses
+import functools
+import itertools
 from collections.abc import Generator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -10,21 +11,26 @@ import grain
 import numpy as np
 
 from doob_jax.data.annotations import Annotation
-from doob_jax.data.augment import Augmentation, random_crop
+from doob_jax.data.augment import Augmentation, Crop, SoftLabels, random_crop
 from doob_jax.data.examples import Example
-from doob_jax.data.images import read_image
 from doob_jax.data.scale import working_scale
 
 Batch = dict[str, np.ndarray]
+
+
+class Item(NamedTuple):
+    """An image with one set of labels. An epoch takes one crop of each item."""
+
+    image_index: int  # the same for all of an image's items
+    image: np.ndarray
+    labels: Annotation | SoftLabels
 
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSet:
     """An endless, seeded stream of crops, reshuffled every epoch."""
 
-    examples: Sequence[Example]
-    labelled: Sequence[tuple[int, int]]  # (example, which of its non-empty annotations)
-    unlabelled: Sequence[Path] = ()  # photos for a teacher to label
+    items: grain.MapDataset  # of `Item`
     augmentation: Augmentation = Augmentation()
     area: int = 0  # see `working_scale`
     views: int = 0  # distinct crops of each image; 0 for a new one every time
@@ -32,26 +38,31 @@ class TrainingSet:
 
     def crops(self) -> grain.MapDataset:
         """Returns the stream of `Crop`s, with random access."""
-        items = grain.MapDataset.range(len(self.labelled) + len(self.unlabelled))
-        return items.shuffle(self.seed).repeat().map_with_index(self._crop)
+        return self.items.shuffle(self.seed).repeat().map_with_index(self._crop)
 
-    def _crop(self, position: int, item: int) -> tuple[np.ndarray, ...]:
-        if item < len(self.labelled):
-            index, which = self.labelled[item]
-            _, image, annotations = self.examples[index]
-            annotation = [each for each in annotations if each.boundary.any()][which]
-        else:
-            index = len(self.examples) + item
-            image = read_image(self.unlabelled[item - len(self.labelled)])
-            annotation = Annotation(np.zeros(image.shape[:2], bool), None)
+    def _crop(self, position: int, item: Item) -> Crop:
         rng = np.random.default_rng([self.seed, position])
         if self.views:  # an image's annotations share its views
-            rng = np.random.default_rng([self.seed, index, int(rng.integers(self.views))])
-        height, width, _ = image.shape
+            view = int(rng.integers(self.views))
+            rng = np.random.default_rng([self.seed, item.image_index, view])
+        height, width, _ = item.image.shape
         scale = working_scale(height, width, self.area)
         if not self.area:
             scale = max(scale, self.augmentation.crop / min(height, width))
-        return random_crop(image, annotation, scale, self.augmentation, rng)
+        return random_crop(item.image, item.labels, scale, self.augmentation, rng)
+
+
+def annotated_items(
+    examples: Sequence[Example], chosen: Sequence[tuple[int, int]]
+) -> grain.MapDataset:
+    """Returns an `Item` for each (index of an example, which of its non-empty annotations)."""
+
+    def read(choice: tuple[int, int]) -> Item:
+        index, which = choice
+        _, image, annotations = examples[index]
+        return Item(index, image, [each for each in annotations if each.boundary.any()][which])
+
+    return grain.MapDataset.source(chosen).map(read)
 
 
 class Layout(NamedTuple):
@@ -62,27 +73,22 @@ class Layout(NamedTuple):
     rows: range  # this host's rows of a micro-batch; those from `batch_size` on are padding
 
 
-@dataclasses.dataclass(frozen=True)
-class _Batcher:
-    crops: grain.MapDataset
-    side: int
-    layout: Layout
-
-    def __call__(self, position: int) -> Batch:
-        accumulate, batch_size, rows = self.layout
-        shape = (accumulate, len(rows), self.side, self.side)
-        batch = {
-            "image": np.zeros((*shape, 3), np.uint8),
-            "boundary": np.zeros(shape, bool),
-            "theta": np.zeros(shape, np.float32),
-            "valid": np.zeros(shape, bool),
-        }
-        for micro, slot in np.ndindex(shape[:2]):
-            if rows[slot] < batch_size:
-                crop = self.crops[position + micro * batch_size + rows[slot]]
-                for name, array in zip(batch, crop, strict=True):
-                    batch[name][micro, slot] = array
-        return batch
+def _gather(crops: grain.MapDataset, layout: Layout, position: int) -> Batch:
+    accumulate, batch_size, rows = layout
+    found = {
+        (micro, slot): crops[position + micro * batch_size + rows[slot]]
+        for micro, slot in np.ndindex(accumulate, len(rows))
+        if rows[slot] < batch_size
+    }
+    model = found.get((0, 0)) or crops[0]  # a host may hold nothing but padding
+    batch = {
+        name: np.zeros((accumulate, len(rows), *array.shape), array.dtype)
+        for name, array in model._asdict().items()
+        if array is not None
+    }
+    for (place, crop), name in itertools.product(found.items(), batch):
+        batch[name][place] = getattr(crop, name)
+    return batch
 
 
 def batches(
@@ -95,14 +101,15 @@ def batches(
     """
     stride = layout.accumulate * layout.batch_size
     starts = grain.MapDataset.range(position, position + count * stride, stride)
-    batcher = _Batcher(training_set.crops(), training_set.augmentation.crop, layout)
-    stream = starts.map(batcher).to_iter_dataset(grain.ReadOptions(1, prefetch_buffer_size=2))
+    gather = functools.partial(_gather, training_set.crops(), layout)
+    stream = starts.map(gather).to_iter_dataset(grain.ReadOptions(1, prefetch_buffer_size=2))
     if workers:
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=2)
         stream = stream.mp_prefetch(options, worker_init_fn=_use_one_thread)
     iterator = iter(stream)
     try:
-        yield from iterator
+        for batch in iterator:  # workers' arrays lie in shared memory, which must not outlive them
+            yield {name: np.array(array) for name, array in batch.items()} if workers else batch
     finally:
         iterator.close()
 

@@ -32,7 +32,7 @@ class Predictor:
     def __call__(self, image: np.ndarray | str | os.PathLike[str]) -> Prediction:
         """Returns the four maps of an RGB array or an image file, at its size."""
         image = _as_image(image)
-        small, predicted = self._on_canvas(image)
+        _, small, predicted = self.on_canvas(image)
         shape = image.shape[:2]
         boundary = canvas.resize_boundary(small, shape)
         theta = canvas.resize_orientation(predicted, shape)
@@ -45,15 +45,17 @@ class Predictor:
     def maps(self, image: np.ndarray | str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
         """Returns only `boundary` and `orientation`, which is all that scoring needs."""
         image = _as_image(image)
-        small, predicted = self._on_canvas(image)
+        _, small, predicted = self.on_canvas(image)
         shape = image.shape[:2]
         return canvas.resize_boundary(small, shape), canvas.resize_orientation(predicted, shape)
 
-    def _on_canvas(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def on_canvas(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns an RGB image at the size that the network sees it, and the network's outputs."""
         fit = canvas.choose_canvas(image.shape[0], image.shape[1], self.network.architecture.area)
-        boundary, predicted = jax.device_get(self.network(canvas.to_canvas(image, fit)[None]))
-        rows, columns = fit.content
-        return boundary[0, :rows, :columns], predicted[0, :rows, :columns]
+        images = canvas.to_canvas(image, fit)[None]
+        boundary, predicted = jax.device_get(self.network(images))
+        content = (0, *map(slice, fit.content))
+        return images[content], boundary[content], predicted[content]
 
 
 def _as_image(image: np.ndarray | str | os.PathLike[str]) -> np.ndarray:

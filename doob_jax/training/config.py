@@ -76,7 +76,7 @@ def base_config() -> ConfigDict:
             "teacher": "",  # a model whose predictions replace the labels
             "dtype": "auto",  # to compute in: float32, bfloat16, or by the hardware
             "precision": "float32",  # of model.safetensors: float32, float16 or int8
-            "cache_gb": 20.0,  # disk for frozen networks' outputs, on a CPU and with data.views
+            "cache_gb": 20.0,  # disk for DINOv2's features, on a CPU and with data.views
             "log_every": 20,
             "validate_every": 1000,
             "checkpoint_every": 1000,  # and, on one host, every five minutes

@@ -1,6 +1,5 @@
 """Brings batches from the input pipeline to the devices, complete and timed."""
 
-import functools
 import os
 import time
 from collections.abc import Generator
@@ -9,8 +8,8 @@ from pathlib import Path
 import jax
 
 from doob_jax.data.pipeline import Layout, TrainingSet, batches
-from doob_jax.models.network import ContextEncoder, Network
-from doob_jax.training import devices, frozen
+from doob_jax.models.network import ContextEncoder
+from doob_jax.training import context, devices
 
 MOST_WORKERS = 8
 
@@ -30,27 +29,26 @@ def feed(
     *,
     workers: int,
     encoder: ContextEncoder | None,
-    teacher: Network | None,
     cache: tuple[Path, float],
 ) -> Generator[tuple[dict[str, jax.Array], float]]:
     """Yields sharded batches for the train step, each with the seconds spent waiting for it.
 
-    `cache` is a folder and its limit in bytes. It holds the frozen networks' outputs where crops
-    repeat and there is no accelerator, which would recompute them faster than it could read them.
+    `cache` is a folder and its limit in bytes. It holds the encoder's features where crops repeat
+    and there is no accelerator, which would recompute them faster than it could read them.
     """
     source = stream = batches(training_set, layout, position, count, workers)
-    annotate = None
-    if (encoder or teacher) and training_set.views and jax.default_backend() == "cpu":
-        compute = functools.partial(frozen.annotate, encoder, teacher)
-        stream = frozen.with_cache(source, compute, *cache)
-    elif encoder or teacher:
-        annotate = functools.partial(frozen.annotate, *devices.replicate((encoder, teacher)))
+    if encoder and training_set.views and jax.default_backend() == "cpu":
+        stream = context.with_cached_context(source, encoder, *cache)
+    elif encoder:
+        encoder = devices.replicate(encoder)
     try:
         for _ in range(count):
             asked = time.perf_counter()
             arrays = next(stream)
             waited = time.perf_counter() - asked
             batch = devices.shard_batch(arrays)
-            yield batch | annotate(batch["image"]) if annotate else batch, waited
+            if encoder and "context" not in batch:
+                batch["context"] = context.encode(encoder, batch["image"])
+            yield batch, waited
     finally:
         source.close()

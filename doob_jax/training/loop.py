@@ -14,13 +14,13 @@ import jax
 from ml_collections import ConfigDict
 
 from doob_jax.data.augment import Augmentation
-from doob_jax.data.pipeline import TrainingSet
+from doob_jax.data.pipeline import TrainingSet, annotated_items
 from doob_jax.errors import UserError
 from doob_jax.evaluation import write_result
 from doob_jax.inference import weights
 from doob_jax.inference.predictor import Predictor
 from doob_jax.models.network import Model, Network
-from doob_jax.training import checkpoints, devices, start
+from doob_jax.training import checkpoints, devices, start, teacher
 from doob_jax.training.config import flatten
 from doob_jax.training.feed import choose_workers, feed
 from doob_jax.training.monitor import Monitor, summary
@@ -28,12 +28,12 @@ from doob_jax.training.objective import Objective
 from doob_jax.training.optimiser import Recipe
 from doob_jax.training.rules import check_values
 from doob_jax.training.scoring import draw, score
-from doob_jax.training.splits import Splits, open_splits, unlabelled_photos
+from doob_jax.training.splits import Splits, open_splits
 from doob_jax.training.step import TrainState, make_train_step
 from doob_jax.training.workdir import check_workdir, record_config
 
 CHECKPOINT_SECONDS = 300
-FROZEN_CACHE = "frozen_cache"
+CACHE = "cache"  # what frozen networks gave, kept until the run is finished
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
@@ -44,7 +44,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
     check_workdir(workdir, record)
     with devices.main_host_first():
         splits = open_splits(data.name, data.source, data.dir, data.validation)
-    photos, record["data.unlabelled digest"] = unlabelled_photos(data.unlabelled, splits)
+    photos, record["data.unlabelled digest"] = teacher.unlabelled_photos(data.unlabelled, splits)
     record["data.source digest"] = splits.fingerprint
     check_workdir(workdir, record)
 
@@ -130,20 +130,20 @@ def _batches(
 ) -> Generator[tuple[Any, float]]:
     data, train = config.data, config.train
     augmentation, area = Augmentation(**data.augment), network.architecture.area
-    teacher = None
     if train.teacher:
-        teacher = Network.create(weights.load_model(train.teacher), network.dtype)
+        with devices.main_host_first():
+            folder = workdir / CACHE / "teacher"
+            items = teacher.taught_items(train.teacher, splits, photos, folder, network.dtype)
+    else:
+        items = annotated_items(splits.train, splits.labelled)
     return feed(
-        TrainingSet(
-            splits.train, splits.labelled, photos, augmentation, area, data.views, train.seed
-        ),
+        TrainingSet(items, augmentation, area, data.views, train.seed),
         devices.batch_layout(train.accumulate, train.batch_size),
         position,
         count,
         workers=choose_workers(data.workers),
         encoder=network.encoder,
-        teacher=teacher,
-        cache=(workdir / FROZEN_CACHE, train.cache_gb * 1e9),
+        cache=(workdir / CACHE / "context", train.cache_gb * 1e9),
     )
 
 
@@ -154,7 +154,7 @@ def _finish(config: ConfigDict, workdir: Path, network: Network, splits: Splits)
     predictor = Predictor(dataclasses.replace(network, variables=jax.device_put(variables)))
     model = Model(network.architecture, network.variables)
     if main:
-        shutil.rmtree(workdir / FROZEN_CACHE, ignore_errors=True)
+        shutil.rmtree(workdir / CACHE, ignore_errors=True)
         (workdir / "metrics.json").unlink(missing_ok=True)  # an earlier model's
     if len(splits.validation):
         result = score(predictor, splits.validation, config.eval.limit, "validate")

@@ -2,14 +2,11 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import grain
 
 from doob_jax.data.examples import Example
-from doob_jax.data.files import list_files
-from doob_jax.data.images import IMAGE_SUFFIXES
 from doob_jax.data.scenes import Scenes
 from doob_jax.errors import UserError
 
@@ -18,7 +15,7 @@ class Splits(NamedTuple):
     """Validation images come out of the training split, with all their annotations."""
 
     train: Sequence[Example]  # the whole training split, which `labelled` indexes
-    labelled: list[tuple[int, int]]  # see `TrainingSet`
+    labelled: list[tuple[int, int]]  # see `annotated_items`
     validation: Sequence[Example]
     test: Sequence[Example]
     reserved: frozenset[str]  # ids of the validation and test images
@@ -56,13 +53,3 @@ def open_splits(name: str, source: str, data_dir: str, share: float) -> Splits:
     lazily: Any = grain.MapDataset.source(validation).map(train.__getitem__)
     reserved = frozenset([*test.ids, *(ids[index] for index in validation)])
     return Splits(train, labelled, lazily, test, reserved, fingerprint)
-
-
-def unlabelled_photos(folder: str, splits: Splits) -> tuple[list[Path], str]:
-    """Lists a folder's photos, less any named as a validation or test image, and their digest."""
-    photos = list_files(Path(folder).expanduser(), IMAGE_SUFFIXES) if folder else []
-    if folder and not photos:
-        raise UserError(f"{folder}: data.unlabelled holds no images")
-    photos = [photo for photo in photos if photo.stem not in splits.reserved]
-    listing = [(photo.name, photo.stat().st_size) for photo in photos]
-    return photos, hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]

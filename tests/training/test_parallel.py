@@ -12,7 +12,7 @@ import pytest
 
 from doob_jax import main
 from doob_jax.data.augment import Augmentation
-from doob_jax.data.pipeline import Layout, TrainingSet, batches
+from doob_jax.data.pipeline import Layout, TrainingSet, annotated_items, batches
 from doob_jax.data.scenes import Scenes
 from doob_jax.inference.weights import load_model
 from doob_jax.models.network import Architecture, initialise
@@ -80,7 +80,9 @@ def test_two_processes_train_alike_and_score_each_image_once(alone, tmp_path):
 
 def setting(rows, **options):
     module, optimiser = Architecture("fusion", widths=(8, 8)).build(), Recipe().build(1)
-    scenes = TrainingSet(Scenes(range(10)), [(i, 0) for i in range(10)], (), Augmentation(32))
+    scenes = TrainingSet(
+        annotated_items(Scenes(range(10)), [(i, 0) for i in range(10)]), Augmentation(32)
+    )
     (batch,) = batches(scenes, Layout(2, 5, range(rows)), 0, 1)
     state = TrainState.create(initialise(module, None, 0), optimiser)
     return make_train_step(module, optimiser, Objective(), **options), state, batch

@@ -6,11 +6,12 @@ import pytest
 
 from doob_jax import orientation
 from doob_jax.data.annotations import Annotation
-from doob_jax.data.augment import Augmentation, random_crop
+from doob_jax.data.augment import Augmentation, SoftLabels, random_crop
 from doob_jax.data.examples import Example
-from doob_jax.data.pipeline import Layout, TrainingSet, batches
+from doob_jax.data.pipeline import Layout, TrainingSet, annotated_items, batches
 from doob_jax.data.scenes import Scenes
-from doob_jax.training.splits import held_out, open_splits, unlabelled_photos
+from doob_jax.training.splits import held_out, open_splits
+from doob_jax.training.teacher import unlabelled_photos
 
 
 def bright_disc(height=90, width=120):
@@ -36,6 +37,21 @@ def test_the_occluder_stays_on_the_left_of_an_unbroken_thin_line(seed):
     assert not cv2.erode(np.uint8(crop.boundary), np.ones((3, 3))).any()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_teacher_s_labels_move_as_an_annotation_does(seed):
+    image, annotation = bright_disc()
+    arrows = 0.5 * orientation.as_arrows(annotation.theta[..., None])
+    soft = SoftLabels(cv2.blur(np.float32(annotation.boundary), (3, 3)), arrows)
+    options = Augmentation(200, True, True, zoom=(0.8, 1.5), stretch=1.5, tilt=30.0)
+    lines, taught = (
+        random_crop(image, labels, 1.0, options, np.random.default_rng(seed))
+        for labels in (annotation, soft)
+    )
+    assert taught.boundary[lines.boundary].min() > 0.15
+    assert abs(orientation.wrap(taught.theta - lines.theta)[lines.boundary]).max() < 0.15
+    np.testing.assert_allclose(taught.length[lines.boundary], 0.5, atol=0.01)
+
+
 def test_plain_crops_are_exact():
     image, annotation = bright_disc(64, 64)
     crop = random_crop(image, annotation, 1.0, Augmentation(64), np.random.default_rng(0))
@@ -46,13 +62,17 @@ def test_plain_crops_are_exact():
 
 def test_a_small_image_is_enlarged_to_fill_the_crop():
     image, annotation = bright_disc()
-    small = TrainingSet([Example("a", image, [annotation])], [(0, 0)], (), Augmentation(160))
+    small = TrainingSet(
+        annotated_items([Example("a", image, [annotation])], [(0, 0)]), Augmentation(160)
+    )
     assert all(small.crops()[index].valid.all() for index in range(5))
 
 
 def read(layout, position, count, workers=0, **options):
     labelled = [(index, 0) for index in range(6)]
-    scenes = TrainingSet(Scenes(range(6)), labelled, (), Augmentation(32, True), **options)
+    scenes = TrainingSet(
+        annotated_items(Scenes(range(6)), labelled), Augmentation(32, True), **options
+    )
     return np.array([batch["image"] for batch in batches(scenes, layout, position, count, workers)])
 
 

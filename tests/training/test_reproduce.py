@@ -10,7 +10,7 @@ from doob_jax.training.config import load_config
 
 @pytest.fixture
 def runs(monkeypatch):
-    """Stands in for training: the nth run scores n / 100 on boundaries and half that on occlusion."""
+    """Stands in for training: run n scores n / 100 on boundaries, and half that on occlusion."""
     configs = []
 
     def run(name, workdir, overrides):

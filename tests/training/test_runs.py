@@ -104,7 +104,7 @@ def test_cached_context_and_teacher_give_the_uncached_weights(finished, tmp_path
     ]
     cached = train(tmp_path / "cached", *overrides)
     assert cached == train(tmp_path / "uncached", *overrides, "train.cache_gb=0")
-    assert not (tmp_path / "cached" / "frozen_cache").exists()
+    assert not (tmp_path / "cached" / "cache").exists()
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(load_model(tmp_path / "cached")[1]))
 
 

@@ -1,0 +1,70 @@
+"""Distillation: a model labels each image once, and the labels are cropped with the image."""
+
+import dataclasses
+import itertools
+from pathlib import Path
+
+import cv2
+import grain
+import jax
+import numpy as np
+import safetensors.numpy
+from jax.typing import DTypeLike
+from tqdm.auto import tqdm
+
+from doob_jax import orientation
+from doob_jax.data.augment import SoftLabels
+from doob_jax.data.files import list_files, write_bytes
+from doob_jax.data.images import IMAGE_SUFFIXES, read_image
+from doob_jax.data.pipeline import Item
+from doob_jax.errors import UserError
+from doob_jax.inference.predictor import Predictor
+from doob_jax.inference.weights import load_model
+from doob_jax.models.network import Network
+from doob_jax.training.context import digest
+from doob_jax.training.splits import Splits
+
+LABEL_LEVELS = 1 << 14  # labels are stored as int16 multiples of 1 / this
+
+
+def unlabelled_photos(folder: str, splits: Splits) -> tuple[list[Path], str]:
+    """Lists a folder's photos, less any named as a validation or test image, and their digest."""
+    photos = list_files(Path(folder).expanduser(), IMAGE_SUFFIXES) if folder else []
+    if folder and not photos:
+        raise UserError(f"{folder}: data.unlabelled holds no images")
+    photos = [photo for photo in photos if photo.stem not in splits.reserved]
+    return photos, digest(np.fromfile(photo, np.uint8) for photo in photos)
+
+
+def taught_items(
+    teacher: str, splits: Splits, photos: list[Path], folder: Path, dtype: DTypeLike
+) -> grain.MapDataset:
+    """Returns an `Item` for each training image and photo, at the size that the teacher sees it.
+
+    The labels are kept in `folder`, and those that are already there are not made again.
+    """
+    model = load_model(teacher)
+    predictor = Predictor(Network.create(model, dtype))
+    settings = map(str, dataclasses.astuple(model.architecture))
+    folder /= digest([*map(np.str_, settings), *jax.tree.leaves(model.variables)])
+    indices = sorted({index for index, _ in splits.labelled})
+    images = itertools.chain((splits.train[i].image for i in indices), map(read_image, photos))
+    paths = []
+    for image in tqdm(images, "teacher", len(indices) + len(photos), leave=False):
+        paths.append(folder / f"{digest([image.shape, image])}.safetensors")
+        if not paths[-1].exists():
+            write_bytes(paths[-1], _label(predictor, image))
+    return grain.MapDataset.source(paths).map_with_index(_read)
+
+
+def _label(predictor: Predictor, image: np.ndarray) -> bytes:
+    seen, boundary, predicted = predictor.on_canvas(image)
+    labels = np.dstack([boundary, orientation.as_arrows(predicted)]).clip(-1.9, 1.9)
+    levels = np.rint(labels * LABEL_LEVELS).astype(np.int16)
+    return safetensors.numpy.save({"image": np.ascontiguousarray(seen), "labels": levels})
+
+
+def _read(index: int, path: Path) -> Item:
+    stored = safetensors.numpy.load_file(path)
+    boundary, *arrows = cv2.split(stored["labels"] * np.float32(1 / LABEL_LEVELS))
+    return Item(index, stored["image"], SoftLabels(boundary, cv2.merge(arrows)))
