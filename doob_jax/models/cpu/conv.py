@@ -8,24 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from doob_jax.models.cpu import conv_kernels
-from doob_jax.models.cpu.conv_kernels import POINTS, SCRATCH_HEAD, TILE, Plan, matrix_size
+from doob_jax.models.cpu.conv_kernels import SCRATCH_HEAD
 from doob_jax.models.cpu.ffi import WORKERS, launch
-from doob_jax.models.cpu.simd import LANES, ROWS
+from doob_jax.models.cpu.packing import POINTS, TILE, Plan, matrix_size
+from doob_jax.models.cpu.simd import LANES, ROWS, ceil
 from doob_jax.models.epilogue import Epilogue
 
 # The most (sites, kernel rows, features) in one product, by points, sized for a core's L2 cache.
-FORWARD_BLOCKS = {1: (192, 128, 256), POINTS: (48, 64, 32)}
-GRADIENT_BLOCKS = {1: (128, 256, 256), POINTS: (40, 32, 64)}
+FORWARD_BLOCKS = {1: (256, 64, 256), POINTS: (48, 64, 32)}
+GRADIENT_BLOCKS = {1: (64, 256, 512), POINTS: (24, 64, 64)}
 TASKS_PER_WORKER = 4
-
-
-def _ceil(count: int, divisor: int) -> int:
-    return -(-count // divisor)
 
 
 def _even_block(total: int, pieces: int, multiple: int) -> int:
     """Returns the multiple that cuts `total` most evenly into at most `pieces`."""
-    return multiple * _ceil(total, pieces * multiple)
+    return multiple * ceil(total, pieces * multiple)
 
 
 def _prepare(
@@ -33,12 +30,14 @@ def _prepare(
 ) -> tuple[jax.Array, Plan]:
     """Chooses the method for a kernel of `shape`. Returns the input it reads, and the sizes."""
     size, _, channels, features = shape
+    if shape[:3] != (size, size, x.shape[3]):  # the kernels check no bounds
+        raise ValueError(f"A kernel of shape {shape} does not fit an input of shape {x.shape}.")
     if size == 3 and stride == 1:
         points, step, depth = POINTS, dilation, channels
-        rows, columns = (dilation * _ceil(side, TILE * dilation) for side in x.shape[1:3])
+        rows, columns = (dilation * ceil(side, TILE * dilation) for side in x.shape[1:3])
     else:
         points, step, depth = 1, stride, size * size * channels
-        rows, columns = (_ceil(side, stride) for side in x.shape[1:3])
+        rows, columns = (ceil(side, stride) for side in x.shape[1:3])
         if size > 1:
             x = jnp.pad(x, [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)])
     batch, height, width, _ = x.shape
@@ -56,22 +55,22 @@ def _forward(
     dilation: int,
     flip: bool = False,
 ) -> jax.Array:
-    shape = (len(x), _ceil(x.shape[1], stride), _ceil(x.shape[2], stride), kernel.shape[-1])
+    shape = (len(x), ceil(x.shape[1], stride), ceil(x.shape[2], stride), kernel.shape[-1])
     x, plan = _prepare(x, kernel.shape, stride, dilation)
     if flip and plan.points == 1:  # Winograd's transform flips it for nothing
         kernel = kernel[::-1, ::-1]
 
     sites, depth, features = FORWARD_BLOCKS[plan.points]
-    blocks = _ceil(plan.sites, sites)
+    blocks = ceil(plan.sites, sites)
     if blocks > WORKERS:
         blocks += -blocks % WORKERS
     site_block = _even_block(plan.sites, blocks, ROWS)
-    blocks = _ceil(plan.sites, site_block)
-    share = _even_block(plan.features, _ceil(WORKERS, blocks), 2 * LANES)
-    site_share = site_block * _ceil(blocks, TASKS_PER_WORKER * WORKERS)
+    blocks = ceil(plan.sites, site_block)
+    share = _even_block(plan.features, ceil(WORKERS, blocks), 2 * LANES)
+    site_share = site_block * ceil(blocks, TASKS_PER_WORKER * WORKERS)
     plan = plan._replace(
         site_block=site_block,
-        depth_block=_even_block(plan.depth, _ceil(plan.depth, depth), LANES),
+        depth_block=_even_block(plan.depth, ceil(plan.depth, depth), LANES),
         feature_block=min(features, share),
         site_share=site_share,
         feature_share=share,
@@ -86,15 +85,19 @@ def _forward(
         + matrix_size(site_block, plan.feature_block)
     )
     terms = [
-        np.full(plan.features, neutral, np.float32) if term is None else term
-        for term, neutral in ((epilogue.scale, 1), (epilogue.bias, 0), (epilogue.shortcut, 0))
+        np.full(plan.features, unit, np.float32) if term is None else jnp.broadcast_to(term, size)
+        for term, unit, size in (
+            (epilogue.scale, 1, plan.features),
+            (epilogue.bias, 0, plan.features),
+            (epilogue.shortcut, 0, shape),
+        )
     ]
     return launch(
         conv_kernels.forward,
         plan,
         (x, kernel, *terms),
         shape,
-        tasks=_ceil(plan.sites, site_share) * _ceil(plan.features, share),
+        tasks=ceil(plan.sites, site_share) * ceil(plan.features, share),
         scratch=SCRATCH_HEAD + plan.points * room,
     )
 
@@ -104,11 +107,11 @@ def _kernel_gradient(
 ) -> jax.Array:
     x, plan = _prepare(x, shape, stride, dilation)
     sites, depth, features = GRADIENT_BLOCKS[plan.points]
-    depth = _even_block(plan.depth, _ceil(plan.depth, depth), LANES)
-    features = _even_block(plan.features, _ceil(plan.features, features), LANES)
-    blocks = _ceil(plan.depth, depth) * _ceil(plan.features, features)
-    share = max(sites, _ceil(plan.sites, _ceil(2 * WORKERS, blocks)))
-    shares, sites = _ceil(plan.sites, share), _ceil(share, _ceil(share, sites))
+    depth = _even_block(plan.depth, ceil(plan.depth, depth), LANES)
+    features = _even_block(plan.features, ceil(plan.features, features), LANES)
+    blocks = ceil(plan.depth, depth) * ceil(plan.features, features)
+    share = max(sites, ceil(plan.sites, ceil(2 * WORKERS, blocks)))
+    shares, sites = ceil(plan.sites, share), ceil(share, ceil(share, sites))
     room = matrix_size(sites, depth) + matrix_size(sites, features) + matrix_size(depth, features)
     sums = launch(
         conv_kernels.kernel_gradient,

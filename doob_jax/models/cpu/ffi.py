@@ -1,14 +1,16 @@
 """Runs Numba kernels inside compiled JAX programs, on XLA's own threads.
 
 This speaks the stable C interface in jaxlib's `include/xla/ffi/api/c_api.h`. Its structs are read
-as 64-bit words, by the indices below.
+as 64-bit words, by the indices below. Addresses count bytes; for pointers see `simd`.
 """
 
 import ctypes
 import functools
 import os
 import threading
+import zlib
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -22,6 +24,7 @@ from doob_jax.models.cpu.simd import (
     LANES,
     WORD,
     call,
+    ceil,
     get_word,
     inner,
     instruction,
@@ -53,6 +56,7 @@ MADV_HUGEPAGE = 14
 # It is never freed, as XLA may still be running while Python exits.
 _table = np.zeros(64, np.int64)
 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_table))
+_CHECKSUM = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 _lock = threading.Lock()
 binding.add_symbol("doob_jax_table", _table.ctypes.data)
 
@@ -104,6 +108,14 @@ def reader(fields: Any) -> Any:
     return intrinsic(lambda _, address: (result(numba.int64), generate))
 
 
+def _compile(function: Callable[..., int]) -> Any:
+    """Compiles a function of integers for C to call, or loads it from Numba's cache."""
+    # That cache watches only the function's own file, so its name carries the others' checksum.
+    function.__qualname__ += f"_{_CHECKSUM:x}"
+    signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
+    return numba.cfunc(signature, cache=True, error_model="numpy")(function)
+
+
 @inner
 def _leave(job: int) -> None:
     """Frees the job once all its workers have left it."""
@@ -112,7 +124,7 @@ def _leave(job: int) -> None:
         _free(job)
 
 
-@numba.cfunc("int64(int64)", cache=True)
+@_compile
 def _work(job: int) -> int:
     """Runs tasks until none is left. Whoever finishes the last one tells XLA."""
     kernel, tasks = _look_up(get_word(job, SLOT)), get_word(job, TASKS)
@@ -136,13 +148,12 @@ def _data(frame: int, buffers: int, index: int) -> int:
         size *= get_word(get_word(buffer, BUFFER_SHAPE), axis)
     # XLA maps fresh memory for every run, and faulting it in by small pages takes too long.
     if buffers == FRAME_OUTPUTS and size >= HUGE_PAGE // 2:
-        _ask_for_huge_pages(
-            address & -HUGE_PAGE, (address % HUGE_PAGE + size - 1 | HUGE_PAGE - 1) + 1
-        )
+        lead = address % HUGE_PAGE
+        _ask_for_huge_pages(address - lead, HUGE_PAGE * ceil(lead + size, HUGE_PAGE))
     return address
 
 
-@numba.cfunc("int64(int64)", cache=True)
+@_compile
 def _handle(frame: int) -> int:
     """XLA's entry point: starts a job, and joins in. Returns a null error."""
     extension = get_word(frame, FRAME_EXTENSION)
@@ -187,7 +198,7 @@ jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(ctypes.c_void_p(_handle.ad
 @functools.cache
 def _load(kernel: Callable[..., int]) -> tuple[int, Any]:
     """Compiles a kernel, and returns its slot in the table and the object that owns its code."""
-    compiled = numba.cfunc(f"int64({'int64,' * 4})", cache=True, error_model="numpy")(kernel)
+    compiled = _compile(kernel)
     slot = np.count_nonzero(_table)
     _table[slot] = compiled.address
     return int(slot), compiled
@@ -202,7 +213,7 @@ def launch(
     tasks: int,
     scratch: int = 0,
 ) -> jax.Array:
-    """Runs `kernel(task, plan, pointers, scratch)` for each task, in parallel. Arrays are float32.
+    """Runs `kernel(task, plan, pointers, scratch)` for each task, in parallel, on float32 arrays.
 
     Args:
         kernel: Gets the addresses of the plan and of the pointers to its inputs and output (see
@@ -210,9 +221,11 @@ def launch(
         plan: Integers for the kernel.
         inputs: Its input arrays.
         shape: Its output's.
-        tasks: How many there are, at least 1.
+        tasks: How many there are.
         scratch: How many floats a task needs.
     """
+    if not tasks:
+        return jnp.zeros(shape, np.float32)
     with _lock:
         slot, _ = _load(kernel)
     threads, scratch = min(WORKERS, tasks), scratch + -scratch % LANES

@@ -10,7 +10,7 @@ import numpy as np
 
 from doob_jax.models.cpu import norm_kernels
 from doob_jax.models.cpu.ffi import launch
-from doob_jax.models.cpu.simd import LANES
+from doob_jax.models.cpu.simd import LANES, ceil
 from doob_jax.models.epilogue import Epilogue
 
 TASK_SIZE = 1 << 16  # floats; short enough that float32 sums stay accurate
@@ -27,10 +27,10 @@ def _launch(
     """Returns `combine`'s result, or with no `factors` each image's `column_sums`, [B, 2, C]."""
     batch, height, width, channels = u.shape
     plan = norm_kernels.Plan(height * width, channels, max(64, TASK_SIZE // channels), relu)
-    runs = -(-plan.pixels // plan.run)
+    runs = ceil(plan.pixels, plan.run)
     array, *affine = gate or (u, np.zeros(channels, np.float32), np.ones(channels, np.float32))
     run = functools.partial(launch, plan=plan, tasks=batch * runs, scratch=2 * (channels + LANES))
-    inputs = u, v, array, *affine
+    inputs = u, jnp.broadcast_to(v, u.shape), array, *affine
     if factors is not None:
         return run(norm_kernels.combine, inputs=(*inputs, factors), shape=u.shape)
     shape = (batch, runs, 2, channels)

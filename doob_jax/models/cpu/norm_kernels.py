@@ -9,7 +9,7 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from doob_jax.models.cpu.ffi import reader
-from doob_jax.models.cpu.simd import LANES, Memory, Vector, fetch, inner, instruction, put
+from doob_jax.models.cpu.simd import LANES, Memory, Vector, ceil, fetch, inner, instruction, put
 
 
 class Plan(NamedTuple):
@@ -57,7 +57,7 @@ def _mix(builder: ir.IRBuilder, count: ir.Value, relu: ir.Value, *pointers: ir.V
 
 @inner
 def _pixels(plan: Plan, task: int) -> tuple[int, range]:
-    image, run = divmod(task, -(-plan.pixels // plan.run))
+    image, run = divmod(task, ceil(plan.pixels, plan.run))
     first = image * plan.pixels + run * plan.run
     return image, range(first, min(first + plan.run, (image + 1) * plan.pixels))
 

@@ -6,7 +6,7 @@ import jax
 from llvmlite import ir
 
 from doob_jax.models.cpu.ffi import launch, reader
-from doob_jax.models.cpu.simd import LANES, Memory, Vector, fetch, inner, instruction, put
+from doob_jax.models.cpu.simd import LANES, Memory, Vector, ceil, fetch, inner, instruction, put
 
 TASK_ROWS = 16
 
@@ -50,7 +50,7 @@ def _claim(builder: ir.IRBuilder, count: ir.Value, *pointers: ir.Value) -> None:
 
 @inner
 def _rows(plan: _Plan, task: int) -> tuple[int, range]:
-    image, block = divmod(task, -(-plan.rows // TASK_ROWS))
+    image, block = divmod(task, ceil(plan.rows, TASK_ROWS))
     return image, range(block * TASK_ROWS, min((block + 1) * TASK_ROWS, plan.rows))
 
 
@@ -106,7 +106,7 @@ def _launch(x: jax.Array, backward: tuple[jax.Array, jax.Array] | None = None) -
         plan,
         (x, *(backward or (x, x))),
         x.shape if backward else (batch, plan.rows, plan.columns, channels),
-        tasks=batch * -(-plan.rows // TASK_ROWS),
+        tasks=batch * ceil(plan.rows, TASK_ROWS),
         scratch=2 * LANES,
     )
 

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from doob_jax.models.cpu.ffi import launch, reader
-from doob_jax.models.cpu.simd import LANES, WORD, Memory, Vector, instruction
+from doob_jax.models.cpu.simd import LANES, WORD, Memory, Vector, ceil, instruction
 
 TASK_ROWS = 16
 
@@ -59,7 +59,7 @@ def _blend(
 def _kernel(task: int, plan_address: int, pointers: int, line: int) -> int:
     """Makes some rows of one image: each first as a blend of rows, in `line`, then of columns."""
     plan, at = _read_plan(plan_address), _read_pointers(pointers)
-    image, block = divmod(task, -(-plan.rows // TASK_ROWS))
+    image, block = divmod(task, ceil(plan.rows, TASK_ROWS))
     channels, length = plan.channels, plan.width * plan.channels
     x = at.x + image * plan.height * length
     for row in range(block * TASK_ROWS, min((block + 1) * TASK_ROWS, plan.rows)):
@@ -92,7 +92,7 @@ def _apply(tables: list[np.ndarray], x: jax.Array) -> jax.Array:
         _Plan(height, width, channels, rows, columns, row_taps, column_taps),
         (x, *tables),
         (batch, rows, columns, channels),
-        tasks=batch * -(-rows // TASK_ROWS),
+        tasks=batch * ceil(rows, TASK_ROWS),
         scratch=width * channels,
     )
 

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 _FEATURES = (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(",")
 SUPPORTED = "+avx2" in _FEATURES and "+fma" in _FEATURES and not numba.config.DISABLE_JIT
@@ -26,10 +26,14 @@ _FLOAT = ir.FloatType()
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 _LANE = ir.IntType(32)
 
-# For functions that only other kernels call.
-inner = numba.njit(
-    error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
-)
+# For functions that kernels call. Python can call them too.
+inner = register_jitable(error_model="numpy")
+
+
+@inner
+def ceil(count: int, divisor: int) -> int:
+    """Divides, rounding up."""
+    return -(-count // divisor)
 
 
 def instruction(emit: Callable[..., ir.Value | None]) -> Any:
@@ -54,16 +58,19 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
 
 
 def word_at(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """Emits the place of the 64-bit word `index` after a byte address."""
     return builder.gep(builder.inttoptr(address, WORD.as_pointer()), [index])
 
 
 @instruction
 def get_word(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Value:
+    """Reads a word."""
     return builder.load(word_at(builder, address, index))
 
 
 @instruction
 def set_word(builder: ir.IRBuilder, address: ir.Value, index: ir.Value, value: ir.Value) -> None:
+    """Writes a word."""
     builder.store(value, word_at(builder, address, index))
 
 
