@@ -44,7 +44,8 @@ def taught_items(
     The labels are kept in `folder`, and those that are already there are not made again.
     """
     model = load_model(teacher)
-    predictor = Predictor(Network.create(model, dtype))
+    architecture = dataclasses.replace(model.architecture, mirror=True)  # for steadier labels
+    predictor = Predictor(Network.create(model._replace(architecture=architecture), dtype))
     settings = map(str, dataclasses.astuple(model.architecture))
     folder /= digest([*map(np.str_, settings), *jax.tree.leaves(model.variables)])
     indices = sorted({index for index, _ in splits.labelled})
