@@ -18,6 +18,7 @@ FIXED = (
     "model.",
     "optimiser.average",
     "optimiser.name",
+    "task",
     "train.init",
     "train.pretrained",
     "train.seed",
