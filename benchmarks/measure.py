@@ -6,11 +6,21 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+# A process's peak memory starts from its parent's, so a small process stands between the two.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+to_stderr = [(os.POSIX_SPAWN_DUP2, 2, 1)]
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=to_stderr)
+_, status, usage = os.wait4(pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss)
+sys.exit(status != 0)
+"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,18 +74,12 @@ def time_warm(function: Callable[[], object], repeats: int = 5, warmups: int = 1
 def time_python(*arguments: str | Path, env: Mapping[str, str] | None = None) -> Usage:
     """Runs `python ARGUMENTS` in a new process, with `env` added to the environment."""
     command = [sys.executable, *map(str, arguments)]
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            command, env={**os.environ, **(env or {})}, stdout=log, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            log.seek(0)
-            raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()}")
-    return Usage(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *command]
+    done = subprocess.run(launcher, env={**os.environ, **(env or {})}, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr.decode(errors='replace')}")
+    seconds, peak = map(float, done.stdout.split())
+    return Usage(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def time_doob(*arguments: str | Path, env: Mapping[str, str] | None = None) -> Usage:

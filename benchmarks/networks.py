@@ -1,5 +1,7 @@
 """What the training and prediction benchmarks share: the two sides' settings, weights and input."""
 
+import statistics
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -7,6 +9,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
+
+from benchmarks.measure import Row, time_once
 
 ON_GPU = jax.default_backend() == "gpu"
 DTYPE = jnp.bfloat16 if ON_GPU else jnp.float32
@@ -44,3 +48,24 @@ def wait_for_peer() -> None:
     """Returns when PyTorch's queued work is done."""
     if ON_GPU:
         torch.cuda.synchronize()
+
+
+def side_by_side(
+    name: str,
+    ours: Callable[[], None],
+    peer: Callable[[str | None], Callable[[], None]],
+    repeats: int,
+    units: int,
+) -> list[Row]:
+    """Times ours and the peer in each of its modes, taking turns so that noise falls on all alike.
+
+    A call does `units` units of work. The warm rows give the median time of one unit.
+    """
+    sides = [ours, *map(peer, PEER_MODES.values())]
+    first, *later = ([time_once(side) for side in sides] for _ in range(1 + repeats))
+    warm = [1e3 * statistics.median(times) / units for times in zip(*later, strict=True)]
+    return [
+        Row(f"{name}, {np.dtype(DTYPE)}, {state}", figures[0], unit, label, theirs)
+        for state, unit, figures in (("warm", "ms", warm), ("first call, compiling", "s", first))
+        for label, theirs in zip(PEER_MODES, figures[1:], strict=True)
+    ]

@@ -18,9 +18,9 @@ from benchmarks.networks import (
     ON_GPU,
     PEER_DEVICE,
     PEER_DTYPE,
-    PEER_MODES,
     random_images,
     random_variables,
+    side_by_side,
     wait_for_peer,
 )
 from doob_jax.data.images import read_image
@@ -64,11 +64,11 @@ def network_rows() -> list[Row]:
     rows = []
     for count, height, width in SHAPES:
         images = random_images(count, height, width)
-        name = f"DOOBNet forward, {count} of {height}×{width}, {np.dtype(DTYPE)}, warm"
-        ours = measure.time_warm(our_passes(images), 7) / PASSES
-        for peer, mode in PEER_MODES.items():
-            theirs = measure.time_warm(peer_passes(images, mode), 7) / PASSES
-            rows.append(Row(name, 1e3 * ours, "ms", peer, 1e3 * theirs))
+        name, peer = (
+            f"DOOBNet forward, {count} of {height}×{width}",
+            functools.partial(peer_passes, images),
+        )
+        rows += side_by_side(name, our_passes(images), peer, 9, PASSES)
     return rows
 
 

@@ -1,5 +1,6 @@
 """DOOBNet's train step beside PyTorch's, and a whole small run through the command."""
 
+import functools
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,9 +16,9 @@ from benchmarks.networks import (
     ON_GPU,
     PEER_DEVICE,
     PEER_DTYPE,
-    PEER_MODES,
     random_images,
     random_variables,
+    side_by_side,
     wait_for_peer,
 )
 from doob_jax.models.doobnet import DOOBNet
@@ -97,14 +98,9 @@ def update_rows() -> list[Row]:
     rows = []
     for accumulate, size in [(3, 5)] if ON_GPU else [(1, 2), (3, 5)]:
         batch = random_batch(accumulate, size)
-        name = (
-            f"DOOBNet update, {accumulate}×{size} crops of {CROP}×{CROP}, {np.dtype(DTYPE)}, warm"
-        )
-        repeats = 5 if ON_GPU or accumulate == 1 else 2
-        ours = measure.time_warm(our_updates(batch), repeats) / UPDATES
-        for peer, mode in PEER_MODES.items():
-            theirs = measure.time_warm(peer_updates(batch, mode), repeats) / UPDATES
-            rows.append(Row(name, 1e3 * ours, "ms", peer, 1e3 * theirs))
+        name = f"DOOBNet update, {accumulate}×{size} crops of {CROP}×{CROP}"
+        peer, repeats = functools.partial(peer_updates, batch), 5 if ON_GPU or size == 2 else 3
+        rows += side_by_side(name, our_updates(batch), peer, repeats, UPDATES)
     return rows
 
 

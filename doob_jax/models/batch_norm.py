@@ -14,6 +14,7 @@ EPSILON = 1e-5
 
 def fold_statistics(epilogue: Epilogue, mean: jax.Array, var: jax.Array) -> Epilogue:
     """Returns the epilogue that first normalises by `mean` and `var`."""
+    assert epilogue.scale is not None and epilogue.bias is not None
     scale = epilogue.scale * jax.lax.rsqrt(var + EPSILON)
     return dataclasses.replace(epilogue, scale=scale, bias=epilogue.bias - mean * scale)
 

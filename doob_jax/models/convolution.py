@@ -29,7 +29,7 @@ def convolve(
     The result has the type of `x`.
     """
     kernel = _block_diagonal(kernel, groups)
-    size = len(kernel)
+    size, _, channels, features = kernel.shape
     dilation = dilation if size > 1 else 1
     if cpu.takes(x.dtype) and x.size and (dilation == 1 or (size, stride) == (3, 1)):
         from doob_jax.models.cpu import conv
@@ -39,7 +39,7 @@ def convolve(
     if epilogue.scale is not None:  # what is left is the pattern that cuDNN fuses
         kernel, epilogue = kernel * epilogue.scale, dataclasses.replace(epilogue, scale=None)
     kernel = kernel.astype(x.dtype)
-    fold = _fold_for(*kernel.shape[2:], stride) if jax.default_backend() != "cpu" else 1
+    fold = _fold_for(channels, features, stride) if jax.default_backend() != "cpu" else 1
     if fold > 1:
         return _convolve_folded(x, kernel, epilogue, stride, dilation, fold)
     reach = dilation * (size // 2)

@@ -37,7 +37,7 @@ def _launch(
     return run(norm_kernels.column_sums, inputs=(*inputs, u), shape=shape).sum(1)
 
 
-def _factors(x: jax.Array, *terms: jax.typing.ArrayLike) -> jax.Array:
+def _factors(x: jax.Array, *terms: Any) -> jax.Array:
     return jnp.stack([jnp.broadcast_to(term, (len(x), x.shape[-1])) for term in terms], 1)
 
 
@@ -54,7 +54,7 @@ def _forward(fit: Fit, x: jax.Array, epilogue: Epilogue, weights: jax.Array) -> 
     if epilogue.relu and shortcut is None:  # x is read in any case, which y is not
         gate = x, fitted.scale, fitted.bias
     elif epilogue.relu:
-        gate = y, jnp.ones_like(fitted.scale), jnp.zeros_like(fitted.scale)
+        gate = y, jnp.ones(x.shape[-1]), jnp.zeros(x.shape[-1])
     return (y, statistics), (x, epilogue, fitted.scale, gate, pull_back)
 
 

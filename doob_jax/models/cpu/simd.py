@@ -12,12 +12,14 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
-_FEATURES = (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(",")
-SUPPORTED = "+avx2" in _FEATURES and "+fma" in _FEATURES and not numba.config.DISABLE_JIT
+_config: Any = numba.config
+_FEATURES = get_host_cpu_features() if _config.CPU_FEATURES is None else _config.CPU_FEATURES
+SUPPORTED = {"+avx2", "+fma"} <= set(_FEATURES.split(",")) and not _config.DISABLE_JIT
 LANES = 16 if "+avx512f" in _FEATURES else 8
 ROWS = LANES // 2  # with two vectors a row, a tile of sums takes half the registers
 
@@ -276,8 +278,8 @@ def tile_product(vectors: int, transposed: bool) -> Any:
             for adds, branch in enumerate(branches):
                 with branch:
                     for i, j in cells:
-                        cell = result.at((i, LANES), (j, c_pitch))
+                        place = result.at((i, LANES), (j, c_pitch))
                         total = Vector(builder, builder.load(sums[i, j]))
-                        cell.store(total + cell.load() if adds else total)
+                        place.store(total + place.load() if adds else total)
 
     return multiply
