@@ -15,13 +15,17 @@ from doob_jax.errors import UserError
 from doob_jax.evaluation import bits
 from doob_jax.evaluation.counts import count
 from doob_jax.evaluation.device_assignment import AXES, Tables, assign
-from doob_jax.evaluation.graph import link
+from doob_jax.evaluation.graph import link, renumber
 from doob_jax.evaluation.problem import Problem
 from doob_jax.orientation import Array
 
 MIN_PIXELS = 1 << 14
 MIN_TRUTHS = 1 << 9
-MAX_BATCH = 1 << 31  # thresholds × entries of `Tables.preds` that are solved at once
+MIN_PREDS = 1 << 11
+# Thresholds × entries of `Tables.preds` that are solved at once. A batch steps until its slowest
+# member is done, which on a CPU only costs time and memory.
+MAX_BATCH = 1 << 30
+MAX_CPU_BATCH = 1 << 20
 
 
 class Layout(NamedTuple):
@@ -42,7 +46,8 @@ def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
     with jax.enable_x64(False):  # whatever the caller's own program uses
         kept, total_pred = _threshold(problem, levels, thin)
         layout = jax.device_put(_lay_out(problem, kept))
-        batches = -(-len(levels) // max(MAX_BATCH // layout.tables.preds.size, 1))
+        budget = MAX_CPU_BATCH if jax.default_backend() == "cpu" else MAX_BATCH
+        batches = -(-len(levels) // max(budget // layout.tables.preds.size, 1))
         thresholds = np.resize(np.arange(len(levels)), (batches, -(-len(levels) // batches)))
         counts = [_solve(layout, batch, total_pred[batch]) for batch in thresholds]
     return np.concatenate(counts, axis=1)[:, : len(levels)]
@@ -59,7 +64,7 @@ def _lay_out(problem: Problem, kept: np.ndarray) -> Layout:
     degrees = [np.diff(graph.start[graph.truths :]) for graph in graphs]
     rows = len(graphs) if len(graphs) < 3 else _bucket(len(graphs), 3)
     truths = _bucket(max(graph.truths for graph in graphs), MIN_TRUTHS)
-    preds = _bucket(max(map(len, degrees)) + 1, 4 * truths)
+    preds = _bucket(max(map(len, degrees)) + 1, max(2 * truths, MIN_PREDS))
     width = _bucket(len(problem.offsets) + 1, 64)
     depth = _bucket(max(degree.max(initial=0) for degree in degrees) + 1, 48)
     if width * max(2 * problem.reward + 2, truths + 1) >= 2**31:
@@ -74,14 +79,14 @@ def _lay_out(problem: Problem, kept: np.ndarray) -> Layout:
         tables[row].ravel()[entries] = np.repeat(np.arange(preds)[nodes], degree)
         edges[row, nodes][np.arange(depth) < degree[:, None]] = entries
         columns[row, nodes] = graph.column[graph.truths :]
-    near, renumbered = np.unique(columns, return_inverse=True)
-    near = _padded(pixels[near], rows * preds, 0)
+    in_reach, rank = renumber(columns, len(pixels))
+    near = _padded(pixels[in_reach], rows * preds, 0)
     sizes = _padded(np.array([graph.truths for graph in graphs]), rows, 0)
     truth_theta = np.full((rows, truths), np.nan, np.float32)
     truth_theta[np.arange(truths) < sizes[:, None]] = problem.truth_theta
     return Layout(
         tables=Tables(tables, edges),
-        columns=renumbered.astype(np.int32),
+        columns=rank[columns],
         kept=np.take(kept, near, axis=1),
         theta=problem.theta_at(near),
         truth_theta=truth_theta.ravel(),

@@ -42,6 +42,13 @@ def link(problem: Problem, pixels: np.ndarray) -> list[Graph]:
     return graphs
 
 
+def renumber(columns: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns which of `size` columns are 0 or among `columns`, and each one's rank among those."""
+    used = np.zeros(size, bool)
+    used[0] = used[columns] = True
+    return used, used.cumsum(dtype=np.int32) - 1
+
+
 @kernel
 def _number_nodes(
     truth: np.ndarray,

@@ -7,7 +7,7 @@ import numpy as np
 from doob_jax.evaluation import bits
 from doob_jax.evaluation.assignment import assign
 from doob_jax.evaluation.counts import count
-from doob_jax.evaluation.graph import kernel, link
+from doob_jax.evaluation.graph import kernel, link, renumber
 from doob_jax.evaluation.problem import Problem
 
 _BLOCK = 1 << 16  # pairs that are counted at once, so that they stay in the processor's cache
@@ -37,17 +37,13 @@ def pair_up(problem: Problem, levels: np.ndarray, thin: bool) -> Pairs:
 def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
     """Returns an image's counts [9, T]."""
     pixels, total_pred, partners = pair_up(problem, levels, thin)
-    ever_paired = np.zeros(len(pixels), bool)
-    ever_paired[0] = ever_paired[partners] = True
-    theta, renumbered = problem.theta_at(pixels[ever_paired]), ever_paired.cumsum() - 1
-    truths = partners.shape[1]
+    ever_paired, rank = renumber(partners, len(pixels))
+    theta, truths = problem.theta_at(pixels[ever_paired]), partners.shape[1]
     rows = max(_BLOCK // (truths + 1), 1)
     blocks = [slice(first, first + rows) for first in range(0, len(levels), rows)]
     return np.hstack(
         [
-            count(
-                renumbered[partners[block]], total_pred[block], theta, truths, problem.truth_theta
-            )
+            count(rank[partners[block]], total_pred[block], theta, truths, problem.truth_theta)
             for block in blocks
         ]
     )

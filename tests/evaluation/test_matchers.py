@@ -96,7 +96,7 @@ def test_both_matchers_count_alike(thin):
 def test_thresholds_in_several_batches_and_words(monkeypatch):
     problem, _ = random_problem(1)
     levels = np.linspace(0.01, 0.99, 34, dtype=np.float32)
-    monkeypatch.setattr(device, "MAX_BATCH", len(LEVELS) * 2 * device.MIN_TRUTHS * 64)
+    monkeypatch.setattr(device, "MAX_CPU_BATCH", len(LEVELS) * 2 * device.MIN_TRUTHS * 64)
     found, expected = (Counts(*each.match(problem, levels, True)) for each in (device, host))
     np.testing.assert_array_equal(found.matched_truth, expected.matched_truth)
     image = problem.to_image(problem.strength)
