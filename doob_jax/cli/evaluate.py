@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--matcher",
         choices=("auto", "host", "device"),
         default="auto",
-        help="CPU cores, JAX's device, or the faster of the two (default)",
+        help="CPU cores or JAX's device; auto (default) takes the cores",
     )
     parser.add_argument("--ids", type=Path, metavar="FILE", help="score only these, one id a line")
     parser.add_argument(
