@@ -1,5 +1,6 @@
 """DINOv2 (Oquab et al. 2023), used as a frozen source of features."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -14,6 +15,10 @@ from doob_jax.models.pretrained import read_tensors
 PATCH = 14
 HEAD_WIDTH = 64
 TAPS = 4  # blocks whose outputs are returned, evenly spaced up to the last
+
+# A CPU multiplies bfloat16 twice as fast as float32, but only if the result is float32.
+_einsum = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
+_dot = functools.partial(jax.lax.dot_general, preferred_element_type=jnp.float32)
 
 
 def cubic_weights(source: int, target: int) -> np.ndarray:
@@ -37,9 +42,9 @@ def _attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
 
     def one_head(head: tuple[jax.Array, ...]) -> jax.Array:  # its scores stay in the CPU's cache
         q, k, v = head
-        scores = jnp.einsum("bqc,bkc->bqk", q * HEAD_WIDTH**-0.5, k)
+        scores = _einsum("bqc,bkc->bqk", q * HEAD_WIDTH**-0.5, k)
         scores = jnp.exp(scores - scores.max(-1, keepdims=True))
-        return scores @ v / scores.sum(-1, keepdims=True)
+        return _einsum("bqk,bkc->bqc", scores.astype(v.dtype), v) / scores.sum(-1, keepdims=True)
 
     heads = tuple(jnp.moveaxis(x, 2, 0) for x in (query, key, value))
     return jnp.moveaxis(jax.lax.map(one_head, heads), 0, 2)
@@ -55,11 +60,11 @@ class Block(nn.Module):
         width = x.shape[-1]
 
         def dense(name: str, features: int, inputs: jax.Array) -> jax.Array:
-            return nn.Dense(features, dtype=self.dtype, name=name)(inputs)
+            return nn.Dense(features, dtype=self.dtype, dot_general=_dot, name=name)(inputs)
 
         y = nn.LayerNorm(name="norm1")(x)
         heads = (
-            dense(name, width, y).reshape(*x.shape[:2], -1, HEAD_WIDTH)
+            dense(name, width, y).astype(self.dtype).reshape(*x.shape[:2], -1, HEAD_WIDTH)
             for name in ("query", "key", "value")
         )
         y = dense("dense", width, _attend(*heads).reshape(x.shape))
