@@ -1,6 +1,5 @@
 """What the training and prediction benchmarks share: the two sides' settings, weights and input."""
 
-import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
-from benchmarks.measure import Row, time_once
+from benchmarks.measure import Row, time_once, time_warm
 
 ON_GPU = jax.default_backend() == "gpu"
 DTYPE = jnp.bfloat16 if ON_GPU else jnp.float32
@@ -57,13 +56,14 @@ def side_by_side(
     repeats: int,
     units: int,
 ) -> list[Row]:
-    """Times ours and the peer in each of its modes, taking turns so that noise falls on all alike.
+    """Times ours and the peer in each of its modes. Calls follow one another, as in real use.
 
     A call does `units` units of work. The warm rows give the median time of one unit.
     """
-    sides = [ours, *map(peer, PEER_MODES.values())]
-    first, *later = ([time_once(side) for side in sides] for _ in range(1 + repeats))
-    warm = [1e3 * statistics.median(times) / units for times in zip(*later, strict=True)]
+    first, warm = [], []
+    for side in (ours, *map(peer, PEER_MODES.values())):
+        first.append(time_once(side))
+        warm.append(1e3 * time_warm(side, repeats) / units)
     return [
         Row(f"{name}, {np.dtype(DTYPE)}, {state}", figures[0], unit, label, theirs)
         for state, unit, figures in (("warm", "ms", warm), ("first call, compiling", "s", first))

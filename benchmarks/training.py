@@ -99,7 +99,7 @@ def update_rows() -> list[Row]:
     for accumulate, size in [(3, 5)] if ON_GPU else [(1, 2), (3, 5)]:
         batch = random_batch(accumulate, size)
         name = f"DOOBNet update, {accumulate}×{size} crops of {CROP}×{CROP}"
-        peer, repeats = functools.partial(peer_updates, batch), 5 if ON_GPU or size == 2 else 3
+        peer, repeats = functools.partial(peer_updates, batch), 5 if ON_GPU or size == 2 else 2
         rows += side_by_side(name, our_updates(batch), peer, repeats, UPDATES)
     return rows
 
