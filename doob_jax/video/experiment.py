@@ -9,13 +9,15 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 import tfds_builders
-from doob_jax.data.files import write_text
+from doob_jax.data.files import reading
 from doob_jax.data.video_sets import NO_FOLD
 from doob_jax.errors import UserError
 from doob_jax.inference.weights import FILE_NAME, SHIPPED
+from doob_jax.training.config import flatten
+from doob_jax.training.workdir import RECORD, record_config
 from doob_jax.video.forest import Growth
 from doob_jax.video.keyframes import ImageModel, load_image_model
-from doob_jax.video.model import VideoModel, load_model, save_model
+from doob_jax.video.model import VideoModel, save_model
 from doob_jax.video.report import FILES, write_report
 from doob_jax.video.settings import Settings
 from doob_jax.video.store import StoredFrame, store_frames
@@ -33,11 +35,7 @@ def run(config: ConfigDict, workdir: Path, image_model: ImageModel | None = None
     settings, recipe = _settings(config), _recipe(config)
     if min(windows, default=1) < 1:
         raise UserError(f"eval.windows are numbers of frames, each at least 1, not {windows}")
-    if (workdir / FILE_NAME).exists():
-        try:
-            load_model(workdir)
-        except UserError as error:
-            raise UserError(f"{error}. It would be replaced; choose another --workdir") from error
+    _check_workdir(workdir)
     sources = {"source": data.source}
     sources |= {key: data[key] for key in ("second_source", "geometry_source") if data[key]}
     builders = {
@@ -75,8 +73,8 @@ def run(config: ConfigDict, workdir: Path, image_model: ImageModel | None = None
 
     for name in FILES:  # an earlier run's report does not describe this model
         (workdir / name).unlink(missing_ok=True)
+    record_config(workdir, flatten(config))
     save_model(workdir / FILE_NAME, model)
-    write_text(workdir / "config.json", json.dumps(config.to_dict(), indent=2) + "\n")
     if config.eval.cross_validate:
         scored = [frame for frame in frames if frame.fold != NO_FOLD]
         videos = {(frame.path.parent, frame.video) for frame in scored}
@@ -90,6 +88,17 @@ def run(config: ConfigDict, workdir: Path, image_model: ImageModel | None = None
         print(write_report(validator.results, protocol, workdir))
         print(f"Scored {len(scored)} frames; folds are {protocol['folds']}.")
     print(f"The model is {workdir / FILE_NAME}")
+
+
+def _check_workdir(workdir: Path) -> None:
+    """Refuses to replace anything but an earlier video run."""
+    if (record := workdir / RECORD).exists():
+        with reading(record):
+            if json.loads(record.read_bytes()).get("task") == "video":
+                return
+    for name in (FILE_NAME, RECORD, *FILES):
+        if (workdir / name).exists():
+            raise UserError(f"{workdir / name}: not from a video run; choose another --workdir")
 
 
 def _settings(config: ConfigDict) -> Settings:

@@ -19,7 +19,7 @@ from doob_jax.video.pipeline import process
 from doob_jax.viz.video_overlay import draw_frame
 
 OVERLAY, MAPS = "overlay.mp4", "boundaries"
-_MAP_NAME = re.compile(r"[0-9]{5,}\.png|\..*")  # hidden files are the file manager's
+_MAP_NAME = re.compile(r"(\._)?[0-9]{5,}\.png|\.DS_Store|Thumbs\.db")  # or a file manager's
 
 
 def export(source: Path, out: Path, model: VideoModel, rate: Fraction | None = None) -> int:

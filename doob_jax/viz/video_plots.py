@@ -1,5 +1,6 @@
 """Plots of the video experiment."""
 
+import re
 from pathlib import Path
 
 from matplotlib import colormaps
@@ -13,9 +14,14 @@ from doob_jax.viz import curves
 
 
 def plot_curves(methods: dict[str, Curve], path: Path) -> None:
-    """Plots precision against recall."""
-    summaries = [Summary(name, {"boundary": curve}, {}) for name, curve in methods.items()]
-    _save(curves.plot(summaries, "boundary"), path)
+    """Plots precision against recall. A feature set is labelled with the group that it adds."""
+    summaries = [
+        Summary(re.sub(r".*\+", "+ ", name), {"boundary": curve}, {})
+        for name, curve in methods.items()
+    ]
+    figure = curves.plot(summaries, "boundary")
+    figure.axes[0].legend(loc="upper right", fontsize=7)  # these curves run through the lower left
+    _save(figure, path)
 
 
 def plot_windows(scores: dict[int, float], per_frame: float, path: Path) -> None:

@@ -85,6 +85,7 @@ def test_the_papers_method_alone_trains_without_classes_or_an_image_model(small_
     source = write_set(tmp_path / "set", videos=5, length=3, classes=False)
     overrides = ["--config.model.image_model=", "--config.eval.cross_validate=False"]
     (tmp_path / "run").mkdir()
+    (tmp_path / "run" / "config.json").write_text('{"task": "video"}')
     (tmp_path / "run" / "tables.md").write_text("of an earlier run")
     experiment.run(small_config(source, *overrides), tmp_path / "run")
     assert sorted(p.name for p in (tmp_path / "run").iterdir()) == [
@@ -117,8 +118,10 @@ def test_bad_configs_are_refused(small_config, tmp_path, override, message):
 
 def test_another_kind_of_model_is_neither_loaded_nor_replaced(small_config, tmp_path):
     safetensors.numpy.save_file({"kernel": np.zeros(3)}, tmp_path / "model.safetensors")
-    with pytest.raises(UserError, match="not a video model.*choose another --workdir"):
+    with pytest.raises(UserError, match="not from a video run; choose another --workdir"):
         experiment.run(small_config(tmp_path), tmp_path)
+    with pytest.raises(UserError, match="model.safetensors: not a video model"):
+        load_model(tmp_path)
 
 
 def test_a_damaged_model_is_refused(video_workdir, tmp_path):
