@@ -104,7 +104,8 @@ class Validator:
             refined = refine(
                 fitted.refiner, frame.rgb, analysis, known.confidences, values[smoothed]
             )
-            maps["refined"], maps[FULL] = refined[..., 0], steady(frame, refined)
+            maps["refined"] = refined[..., 0]
+            maps[FULL] = steady(frame, refined if every_frame else refined[..., :1])  # no owners
             maps["gradient"] = colour_gradient(frame.rgb)
             if every_frame:
                 maps["image model"] = every_frame(frame)
