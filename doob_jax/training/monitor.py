@@ -63,7 +63,8 @@ class Monitor:
         means |= {"steps_per_second": rate, "input_wait": means["input_wait"] * rate}
         for name, value in means.items():
             self._writer.add_scalar(f"train/{name}", value, step)
-        self._bar.set_postfix(loss=f"{means['loss']:.4g}", refresh=False)
+        shown = {"loss": f"{means['loss']:.4g}", "input_wait": f"{means['input_wait']:.0%}"}
+        self._bar.set_postfix(shown, refresh=False)
         self._window, self._window_start = [], time.perf_counter()
 
     def validated(self, step: int, result: Result, pictures: Mapping[str, np.ndarray]) -> None:
