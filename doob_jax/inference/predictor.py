@@ -54,7 +54,7 @@ class Predictor:
         fit = canvas.choose_canvas(image.shape[0], image.shape[1], self.network.architecture.area)
         images = canvas.to_canvas(image, fit)[None]
         boundary, predicted = jax.device_get(self.network(images))
-        content = (0, *map(slice, fit.content))
+        content = np.s_[0, : fit.content[0], : fit.content[1]]
         return images[content], boundary[content], predicted[content]
 
 

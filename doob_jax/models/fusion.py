@@ -1,6 +1,7 @@
 """The network of `best` and `fast`: a ResNet-18 pyramid, optional DINOv2 context, one decoder."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -38,7 +39,7 @@ class FusionNet(nn.Module):
         encoder = ResNet(18, len(self.widths) - 1, dtype=self.dtype, name="encoder")
         maps = encoder(images, train)
 
-        x = None
+        x: Any = None  # the decoder's map, from the coarsest level down
         for level, width in reversed(list(enumerate(self.widths))):
             skip = maps[level]
             if x is not None:  # a 1×1 commutes with enlarging, and is cheaper before it

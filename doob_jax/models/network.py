@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
@@ -16,7 +16,7 @@ from doob_jax.errors import UserError
 from doob_jax.models.dinov2 import PATCH, load_dinov2
 from doob_jax.models.doobnet import DOOBNet
 from doob_jax.models.fusion import FusionNet
-from doob_jax.models.layers import normalise
+from doob_jax.models.layers import Outputs, normalise
 
 Variables = dict[str, Any]
 
@@ -96,7 +96,7 @@ class Network:
             images = jnp.concatenate([images, images[:, :, ::-1]])
         context = [self.encoder(images)] if self.encoder else []
         module = self.architecture.build(self.dtype)
-        logits, predicted = module.apply(self.variables, images, False, *context)
+        logits, predicted = cast(Outputs, module.apply(self.variables, images, False, *context))
         boundary = _smooth(nn.sigmoid(logits), self.architecture.smoothing)
         if not self.architecture.mirror:
             return boundary, predicted

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from tensorboardX import SummaryWriter
@@ -59,7 +60,7 @@ class Monitor:
         if step % self._log_every and step != self._last:
             return
         rate = len(self._window) / (time.perf_counter() - self._window_start)
-        means = {name: np.mean([row[name] for row in self._window]) for name in self._window[0]}
+        means = {name: fmean(row[name] for row in self._window) for name in self._window[0]}
         means |= {"steps_per_second": rate, "input_wait": means["input_wait"] * rate}
         for name, value in means.items():
             self._writer.add_scalar(f"train/{name}", value, step)

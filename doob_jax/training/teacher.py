@@ -46,13 +46,12 @@ def taught_items(
     model = load_model(teacher)
     architecture = dataclasses.replace(model.architecture, mirror=True)  # for steadier labels
     predictor = Predictor(Network.create(model._replace(architecture=architecture), dtype))
-    settings = map(str, dataclasses.astuple(model.architecture))
-    folder /= digest([*map(np.str_, settings), *jax.tree.leaves(model.variables)])
+    folder /= digest([np.array(repr(architecture)), *jax.tree.leaves(model.variables)])
     indices = sorted({index for index, _ in splits.labelled})
     images = itertools.chain((splits.train[i].image for i in indices), map(read_image, photos))
     paths = []
     for image in tqdm(images, "teacher", len(indices) + len(photos), leave=False):
-        paths.append(folder / f"{digest([image.shape, image])}.safetensors")
+        paths.append(folder / f"{digest([np.array(image.shape), image])}.safetensors")
         if not paths[-1].exists():
             write_bytes(paths[-1], _label(predictor, image))
     return grain.MapDataset.source(paths).map_with_index(_read)
