@@ -16,7 +16,7 @@ class Settings:
     key_interval: int = 2  # frames between runs of the image model
     coupling: float = 0.15  # the weight of the pairwise terms
     window: int = 30  # the paper's T
-    memory: float = 0.7  # the share of a frame's map that is carried over from the last
+    memory: float = 0.8  # the share of a frame's map that is carried over from the last
     threshold: float = 0.35  # the probability from which a boundary is drawn
 
     def __post_init__(self) -> None:

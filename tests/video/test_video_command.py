@@ -4,8 +4,10 @@ import itertools
 import threading
 from fractions import Fraction
 
+import cv2
 import numpy as np
 import pytest
+import skimage.data
 from clips import SHAPE, colourful_is_nearer, frames_of, moving_disc, pattern, write_video
 
 from doob_jax import orientation
@@ -14,6 +16,7 @@ from doob_jax.data.images import read_map, write_png
 from doob_jax.data.video_files import VideoReader
 from doob_jax.errors import UserError
 from doob_jax.video import pipeline, process
+from doob_jax.video.model import DEFAULT
 from doob_jax.video.truth import borders, dilate
 from doob_jax.viz.video_overlay import draw_frame
 
@@ -154,3 +157,20 @@ def test_an_interrupted_run_leaves_the_earlier_results(doob, tmp_path, monkeypat
     with pytest.raises(SystemExit):
         doob(write_video(tmp_path / "b.mp4", frames_of(0, 4)), tmp_path / "out")
     assert listing(tmp_path / "out") == results(2)
+
+
+def test_the_shipped_model_outlines_a_moving_object_and_puts_it_in_front():
+    assert DEFAULT.stat().st_size <= 10_000_000
+    horse = cv2.resize((~skimage.data.horse()).astype(np.uint8), (200, 164)) > 0
+    images = []
+    for time in range(6):
+        mask = np.pad(horse, ((46, 46), (60 + 3 * time, 124 - 3 * time)))
+        images.append(skimage.data.rocket()[20:276, 100 + time : 484 + time].copy())
+        images[-1][mask] = skimage.data.coffee()[:164, 400:][horse]
+    frame, outline = list(process(images))[-1], borders(mask)
+    assert (dilate(frame.boundary)[outline] > 0.35).mean() > 0.8
+    assert (
+        frame.boundary[~cv2.dilate(np.uint8(outline), None, iterations=4).view(bool)] > 0.35
+    ).mean() < 0.1
+    y, x = np.gradient(cv2.GaussianBlur(np.float32(mask), (0, 0), 2))
+    assert orientation.agree(frame.orientation, orientation.from_normal(x, y))[outline].mean() > 0.7
