@@ -87,7 +87,7 @@ def run(data: Path, long: bool = False) -> list[Row]:
     frames = list(VideoReader(data / "camvid" / "val"))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        rows = stages(frames[:STAGE_FRAMES], folder)
+        rows = []  # the stages come last, since a child's peak memory starts at its parent's
         for state in ("cold", "warm"):
             seconds = command(frames, 2, (480, 360), folder).seconds
             rows.append(Row(f"doob video, 2 frames of 480×360, {state}", seconds))
@@ -97,7 +97,7 @@ def run(data: Path, long: bool = False) -> list[Row]:
             title += f" of {size[0]}×{size[1]}"
             rows.append(Row(f"{title}, with start-up", count / usage.seconds, "frames/s"))
             rows.append(Row(f"{title}, peak memory", usage.peak_megabytes, "MB"))
-    return rows
+        return rows + stages(frames[:STAGE_FRAMES], folder)
 
 
 if __name__ == "__main__":

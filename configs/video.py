@@ -3,7 +3,7 @@
     doob train --config video --config.data.source=CAMVID
     doob train --config video --config.data.source=DAVIS --config.data.geometry_source=CAMVID
 
-docs/video.md gives the scores to expect.
+Expect an F1 of .65 on CamVid and .50 on DAVIS; docs/video.md has the tables.
 """
 
 import dataclasses

@@ -13,7 +13,7 @@ import safetensors.numpy
 from doob_jax.data.files import reading, write_bytes
 from doob_jax.data.video_sets import CLASSES
 from doob_jax.errors import UserError
-from doob_jax.inference.weights import FILE_NAME
+from doob_jax.inference.weights import FILE_NAME, SHIPPED
 from doob_jax.video.classifier import EdgeletClassifier, GeometricClassifier
 from doob_jax.video.forest import BINS, Forest
 from doob_jax.video.geometry import DESCRIPTORS
@@ -56,6 +56,8 @@ def save_model(path: Path, model: VideoModel) -> None:
 
 def load_model(path: str | os.PathLike[str] | None = None) -> VideoModel:
     """Reads a model's file, the one in a workdir, or by default the one that ships."""
+    if path in SHIPPED:
+        raise UserError(f"{path} is an image model; name a video model's file, or none")
     path = Path(path or DEFAULT).expanduser()
     path = path / FILE_NAME if path.is_dir() else path
     with reading(path), safetensors.safe_open(path, "numpy") as file:

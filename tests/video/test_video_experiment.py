@@ -122,6 +122,8 @@ def test_another_kind_of_model_is_neither_loaded_nor_replaced(small_config, tmp_
         experiment.run(small_config(tmp_path), tmp_path)
     with pytest.raises(UserError, match="model.safetensors: not a video model"):
         load_model(tmp_path)
+    with pytest.raises(UserError, match="fast is an image model"):
+        load_model("fast")
 
 
 def test_a_damaged_model_is_refused(video_workdir, tmp_path):
