@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -42,8 +43,8 @@ class VideoReader:
             self.length = len(self._files)
             return
         with self._open() as (_, stream):
-            _check_size(self.path, stream.height, stream.width)
-            self.rate = stream.average_rate or stream.guessed_rate or DEFAULT_RATE
+            _check_size(self.path, stream.codec_context.height, stream.codec_context.width)
+            self.rate = _fraction(stream.average_rate or stream.guessed_rate or DEFAULT_RATE)
             self.length = stream.frames or None
 
     def __iter__(self) -> Iterator[np.ndarray]:
@@ -81,7 +82,7 @@ class VideoReader:
                     if size is None:  # a stream that changes size is scaled, as players do
                         _check_size(self.path, frame.height, frame.width)
                         size, turns = (frame.width, frame.height), round(frame.rotation / 90)
-                        aspect = stream.sample_aspect_ratio or Fraction(1)
+                        aspect = _fraction(stream.sample_aspect_ratio or 1)
                         self.pixel_aspect = 1 / aspect if turns % 2 else aspect
                     image = frame.reformat(*size, "rgb24").to_ndarray()
                     yield np.ascontiguousarray(np.rot90(image, turns))
@@ -90,6 +91,11 @@ class VideoReader:
                 raise UserError(f"{self.path}: cut off or damaged after {count} frames") from error
         if not count:
             raise UserError(f"{self.path}: holds no frames")
+
+
+def _fraction(ratio: Any) -> Fraction:
+    """Takes any of PyAV's ratios, which are of its own type in some versions."""
+    return Fraction(ratio.numerator, ratio.denominator)
 
 
 def _whole_frames(
@@ -144,10 +150,9 @@ def video_writer(
             "libx264", rate.limit_denominator(1001), {"preset": "veryfast", "crf": "20"}
         )
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width = shape[0] + shape[0] % 2, shape[1] + shape[1] % 2
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.colorspace = _BT709
-        stream.codec_context.sample_aspect_ratio = pixel_aspect
+        codec = stream.codec_context
+        codec.height, codec.width = shape[0] + shape[0] % 2, shape[1] + shape[1] % 2
+        codec.pix_fmt, codec.colorspace, codec.sample_aspect_ratio = "yuv420p", _BT709, pixel_aspect
 
         def append(image: np.ndarray) -> None:
             frame = av.VideoFrame.from_ndarray(np.pad(image, padding, mode="edge"), "rgb24")

@@ -14,6 +14,7 @@ import jax
 from ml_collections import ConfigDict
 
 from doob_jax.data.augment import Augmentation
+from doob_jax.data.files import write_text
 from doob_jax.data.pipeline import TrainingSet, annotated_items
 from doob_jax.errors import UserError
 from doob_jax.evaluation import write_result
@@ -167,6 +168,7 @@ def _finish(config: ConfigDict, workdir: Path, network: Network, splits: Splits)
     if config.eval.test and len(splits.test):
         result = score(predictor, splits.test, config.eval.limit, "test")
         if main:
+            write_text(workdir / "test_ids.txt", "".join(f"{name}\n" for name in result.names))
             write_result(result, workdir)
             print(f"test, {len(result.names)} images: {summary(result)}")
     devices.wait_for_hosts("finished")

@@ -122,4 +122,5 @@ def test_the_piod_config_trains_doobnet_on_piod_s_layout(tmp_path):
     main.run("configs/piod.py", tmp_path / "run", overrides)
     test_ids = (tmp_path / "piod" / "val_doc_2010.txt").read_text().split()
     assert scores(tmp_path / "run")["images"] == len(test_ids)
+    assert (tmp_path / "run" / "test_ids.txt").read_text().split() == sorted(test_ids)
     assert 0 <= scores(tmp_path / "run")["occlusion"]["ods"] <= 1
