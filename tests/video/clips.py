@@ -49,7 +49,7 @@ def write_video(path, frames, rate=25, codec="libx264", rotation=0, options=None
     """Encodes frames with PyAV alone; `audio` is seconds of silence."""
     with av.open(path, "w", options=options or {}) as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = frames[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         if rotation:
             stream.set_display_rotation(rotation)
         if audio:

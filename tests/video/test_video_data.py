@@ -101,7 +101,8 @@ def test_the_writer_keeps_rate_count_and_colour_in_a_form_browsers_play(tmp_path
     assert (reader.rate, reader.length, reader.pixel_aspect) == (rate, 7, Fraction(4, 3))
     with av.open(path) as container:
         stream = container.streams.video[0]
-        assert (stream.name, stream.pix_fmt, stream.width) == ("h264", "yuv420p", 48)
+        codec = stream.codec_context
+        assert (codec.name, codec.pix_fmt, codec.width) == ("h264", "yuv420p", 48)
 
 
 def test_folds_go_by_video_or_else_by_blocks_of_time():
