@@ -102,8 +102,8 @@ def _locate(name: str) -> Path:
         return Path(huggingface_hub.hf_hub_download(name, FILE_NAME, revision=REVISIONS.get(name)))
     except Exception as error:  # its HTTP library's errors share no base class with its own
         raise UserError(
-            f"Could not download {name} from Hugging Face ({type(error).__name__}). Check the name "
-            f"and the network, or give the path of a copy of its {FILE_NAME}."
+            f"Could not download {name} from Hugging Face ({type(error).__name__}). "
+            "Check the name and the network."
         ) from error
 
 
