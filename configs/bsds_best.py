@@ -2,7 +2,7 @@
 
     doob train --config bsds_best --config.data.source=DIR
 
-It takes about 15 minutes on two CPU cores, most of them for the features; docs/model-card.md has
+It takes about 12 minutes on two CPU cores, most of them for the features; docs/model-card.md has
 its scores. For other data, set data.name to piod or folder, and raise train.steps in proportion.
 """
 

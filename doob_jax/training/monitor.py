@@ -61,7 +61,7 @@ class Monitor:
             return
         rate = len(self._window) / (time.perf_counter() - self._window_start)
         means = {name: fmean(row[name] for row in self._window) for name in self._window[0]}
-        means |= {"steps_per_second": rate, "input_wait": means["input_wait"] * rate}
+        means |= {"steps_per_second": rate, "input_wait": min(means["input_wait"] * rate, 1)}
         for name, value in means.items():
             self._writer.add_scalar(f"train/{name}", value, step)
         shown = {"loss": f"{means['loss']:.4g}", "input_wait": f"{means['input_wait']:.0%}"}
