@@ -34,7 +34,8 @@ from doob_jax.training.step import TrainState, make_train_step
 from doob_jax.training.workdir import check_workdir, record_config
 
 CHECKPOINT_SECONDS = 300
-CACHE = "cache"  # what frozen networks gave, kept until the run is finished
+# What frozen networks gave. It is deleted when the run ends, so no folder of a user's has its name.
+CACHE = "doob_jax_frozen_cache"
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:

@@ -16,6 +16,7 @@ from doob_jax.data.images import write_png
 from doob_jax.data.scenes import make_scene
 from doob_jax.errors import UserError
 from doob_jax.inference.weights import load_model
+from doob_jax.training.loop import CACHE
 from tests.piod_files import write_piod
 from tests.tiny import TINY, write_dinov2
 
@@ -77,6 +78,12 @@ def test_someone_else_s_model_is_not_overwritten(tmp_path):
         train(tmp_path)
 
 
+def test_a_user_s_cache_folder_in_the_workdir_is_kept(tmp_path):
+    (tmp_path / "cache").mkdir()
+    train(tmp_path, "train.steps=0")
+    assert (tmp_path / "cache").exists()
+
+
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tmp_path):
     good = train(tmp_path, "train.steps=2")
     with pytest.raises(UserError, match="not finite at step"):
@@ -104,7 +111,7 @@ def test_cached_context_and_teacher_give_the_uncached_weights(finished, tmp_path
     ]
     cached = train(tmp_path / "cached", *overrides)
     assert cached == train(tmp_path / "uncached", *overrides, "train.cache_gb=0")
-    assert not (tmp_path / "cached" / "cache").exists()
+    assert not (tmp_path / "cached" / CACHE).exists()
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(load_model(tmp_path / "cached")[1]))
 
 
