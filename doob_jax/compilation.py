@@ -4,15 +4,11 @@ import os
 from pathlib import Path
 
 
-def cache_folder() -> Path:
-    """Returns the folder for files that doob_jax can always make again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "doob_jax"
-
-
 def enable_compilation_cache() -> None:
     """Keeps compiled programs on disk, unless the user has set up JAX's cache already."""
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(caches / "doob_jax" / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -80,10 +80,9 @@ def _cell(scores: Scores) -> str:
 
 
 def _table(title: str, head: list[str], rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(head, *rows, strict=True)]
-    lines = [head, ["-" * width for width in widths], *rows]
-    body = "".join(f"| {' | '.join(map(str.ljust, line, widths))} |\n" for line in lines)
-    return f"{title}\n\n{body}"
+    from doob_jax.evaluation.tables import markdown
+
+    return f"{title}\n\n{markdown([head, *rows])}\n"
 
 
 def _kept(path: Path, tables: str, overrides: Sequence[str]) -> str:

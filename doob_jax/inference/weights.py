@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
-from doob_jax.data.files import atomic_path
+from doob_jax.data.files import write_bytes
 from doob_jax.errors import UserError
 from doob_jax.models.network import Architecture, Model, Variables
 
@@ -58,8 +58,7 @@ def save_model(path: Path, model: Model, precision: str = "float32") -> None:
         "architecture": dataclasses.asdict(model.architecture),
         "threshold": model.threshold,
     }
-    with atomic_path(path) as partial:
-        partial.write_bytes(safetensors.numpy.save(tensors, {_HEADER: json.dumps(header)}))
+    write_bytes(path, safetensors.numpy.save(tensors, {_HEADER: json.dumps(header)}))
 
 
 def load_model(name_or_path: str | os.PathLike[str]) -> Model:

@@ -14,7 +14,7 @@ from doob_jax.data.examples import Example
 from doob_jax.evaluation import Evaluator, Result
 from doob_jax.inference.predictor import Predictor
 from doob_jax.training.devices import is_main_host
-from doob_jax.viz.overlay import draw_arrows
+from doob_jax.viz.overlay import draw_arrows, draw_boundary
 
 PICTURES = 3
 
@@ -48,7 +48,7 @@ def draw(
     for index in range(min(PICTURES, len(examples))):
         image = examples[index].image
         found = predictor(image)
-        grey = np.dstack([np.uint8(255 * (1 - found.boundary))] * 3)
+        grey = np.dstack([draw_boundary(found.boundary)] * 3)
         arrows = draw_arrows(image, found.thin, found.tangent, threshold)
         pictures[f"image{index}"] = np.hstack([arrows, grey])
     return pictures
