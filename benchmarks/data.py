@@ -46,8 +46,8 @@ def _pipeline(source: Path, data_dir: Path) -> list[Row]:
     import cv2
 
     import tfds_builders
-    from doob_jax.data.augment import Augmentation
-    from doob_jax.data.pipeline import Layout, TrainingSet, annotated_items, batches
+    from doob_jax.datasets.augment import Augmentation
+    from doob_jax.datasets.pipeline import Layout, TrainingSet, annotated_items, batches
     from doob_jax.training.config import load_config
 
     cv2.setNumThreads(1)

@@ -20,7 +20,7 @@ from doob_jax.data.annotations import Annotation, read_annotations
 from doob_jax.data.files import list_files
 from doob_jax.data.predictions import Maps, read_prediction
 from doob_jax.evaluation import Evaluator
-from doob_jax.evaluation.folders import Case, pair_files
+from doob_jax.evaluation.pairing import Case, pair_files
 from doob_jax.evaluation.protocols import PROTOCOLS
 from doob_jax.inference.suppression import suppress
 
@@ -40,7 +40,9 @@ def beside_pyedgeeval(data: Path, full: bool = False) -> Iterator[Row]:
     """Both take the same suppressed maps, at 99 thresholds, on one core."""
     trained = _trained(data)
     large = mosaic(trained, LARGE)
-    bsds500 = [case.read(PROTOCOLS["bsds"]) for case in _bsds500(data)]
+    bsds500 = [
+        (read_prediction(case.prediction), read_annotations(case.truth)) for case in _bsds500(data)
+    ]
     for name, protocol, images, samples in [  # the peer's thresholds: by default, and in full
         ("a trained model's maps", "doobnet", _suppressed(trained[:2]), (9, 99)),
         ("a noisy map", "doobnet", _suppressed([_noisy(trained[0])]), (3, 99)),

@@ -24,7 +24,7 @@ from benchmarks.networks import (
     wait_for_peer,
 )
 from doob_jax.data.images import read_image
-from doob_jax.inference.weights import SHIPPED
+from doob_jax.data.weights import IMAGE
 from doob_jax.models.doobnet import DOOBNet
 
 PASSES = 10 if ON_GPU else 1  # in one timed call
@@ -77,7 +77,7 @@ def model_rows(photo: np.ndarray) -> list[Row]:
     """Times the shipped models from an array to arrays, beside the peer's bare forward pass."""
     theirs = 1e3 * measure.time_warm(peer_passes(photo[None], None), 7) / PASSES
     rows = []
-    for model in SHIPPED:
+    for model in IMAGE.shipped:
         predictor = doob_jax.load(model)
         for outputs, call in (("boundary and θ", predictor.maps), ("all four maps", predictor)):
             ours = 1e3 * measure.time_warm(functools.partial(call, photo), 7)
@@ -93,7 +93,7 @@ def command_rows(photo: Path) -> list[Row]:
         folder = Path(name)
         large = folder / "large.jpg"
         cv2.imwrite(str(large), cv2.resize(read_image(photo)[..., ::-1], (6000, 4000)))
-        for model in SHIPPED:
+        for model in IMAGE.shipped:
             command, env = f"`doob predict --model {model}`", measure.empty_caches(folder / model)
             first, second, huge = (
                 measure.time_doob(

@@ -22,13 +22,13 @@ from benchmarks.measure import (
 )
 from doob_jax.data.images import encode_png
 from doob_jax.data.video_files import VideoReader, video_writer
-from doob_jax.video import pipeline
-from doob_jax.video.analysis import measure
-from doob_jax.video.edgelets import find_edgelets
-from doob_jax.video.flow import dis, tvl1, with_flow
-from doob_jax.video.keyframes import KeyFrames, load_image_model
-from doob_jax.video.model import load_model
-from doob_jax.video.supervoxels import with_supervoxels
+from doob_jax.video.stages import pipeline
+from doob_jax.video.stages.analysis import measure
+from doob_jax.video.stages.edgelets import find_edgelets
+from doob_jax.video.stages.flow import dis, tvl1, with_flow
+from doob_jax.video.stages.keyframes import KeyFrames, load_image_model
+from doob_jax.video.stages.model import load_model
+from doob_jax.video.stages.supervoxels import with_supervoxels
 from doob_jax.viz.video_overlay import draw_frame
 
 Item = TypeVar("Item")

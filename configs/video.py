@@ -10,8 +10,8 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
-from doob_jax.video.settings import Settings
-from doob_jax.video.training import Recipe
+from doob_jax.video.experiment.training import Recipe
+from doob_jax.video.stages.settings import Settings
 
 
 def get_config() -> ConfigDict:

@@ -11,12 +11,10 @@ if TYPE_CHECKING:
 
 def load(model: str | os.PathLike[str] = "best") -> "Predictor":
     """Returns a predictor for "best", "fast", a weights file or a training run's workdir."""
-    from doob_jax.compilation import enable_compilation_cache
     from doob_jax.inference.predictor import Predictor
     from doob_jax.inference.weights import load_model
     from doob_jax.models.network import Network
 
-    enable_compilation_cache()
     stored = load_model(model)
     try:
         return Predictor(Network.create(stored), stored.threshold)

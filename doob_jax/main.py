@@ -14,9 +14,9 @@ def run(config_name: str, workdir: Path | None = None, overrides: Sequence[str] 
     workdir = workdir or Path("runs") / Path(config_name).stem
     enable_compilation_cache()
     if config.task == "video":
-        from doob_jax.video import experiment
+        from doob_jax.video.experiment.run import run as run_video_experiment
 
-        experiment.run(config, workdir)
+        run_video_experiment(config, workdir)
     else:
         from doob_jax.training.loop import train_and_evaluate
 

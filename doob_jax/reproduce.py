@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from doob_jax import main
-from doob_jax.data.files import write_text
+from doob_jax.outputs import OutputFolder, write_text
 
 Scores = tuple[float, float, float]  # ODS, OIS, AP
 
@@ -87,6 +87,10 @@ def _table(title: str, head: list[str], rows: list[list[str]]) -> str:
 
 def _kept(path: Path, tables: str, overrides: Sequence[str]) -> str:
     """Writes the tables with the overrides, so that a shortened run never passes for the recipe."""
+    from doob_jax.data import provenance
+
     text = f"{tables}\nOverrides:\n\n    {' '.join(overrides) or 'none'}\n"
-    write_text(path, text)
+    group = provenance.tables_group(path.name)
+    with OutputFolder(path.parent, wait=True) as out, out.replacing(group) as staging:
+        write_text(staging / path.name, text)
     return text

@@ -2,7 +2,7 @@
 
 import importlib
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from doob_jax.errors import UserError
 
@@ -15,11 +15,12 @@ BUILDERS = {"piod": "Piod", "bsds_ownership": "BsdsOwnership", "folder": "Folder
 
 
 def prepare(
-    name: str, source: Path | str | None = None, data_dir: Path | str | None = None
+    name: str, source: Path | str | None = None, data_dir: Path | str | None = None, **options: Any
 ) -> "SourceBuilder":
     """Returns the builder of data set `name`, built from `source` unless that is done already.
 
-    Without a `source` it opens the existing build in `data_dir`, TFDS's folder.
+    Without a `source` it opens the existing build in `data_dir`, TFDS's folder. `options` are
+    those of the builder's `list_source`.
     """
     if name not in BUILDERS:
         raise UserError(f"there is no data set {name!r}; choose from {', '.join(BUILDERS)}")
@@ -27,6 +28,7 @@ def prepare(
     return builder_class.prepare(
         Path(source).expanduser() if source else None,
         Path(data_dir).expanduser() if data_dir else None,
+        **options,
     )
 
 

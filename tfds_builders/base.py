@@ -7,11 +7,10 @@ build, and a run that is reading the old one is left alone.
 import abc
 import contextlib
 import dataclasses
-import fcntl
 import functools
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -19,8 +18,8 @@ from typing import Any, ClassVar, Self
 import tensorflow_datasets as tfds
 from tqdm import tqdm
 
-from doob_jax.data.files import find_root, write_bytes
 from doob_jax.errors import UserError
+from doob_jax.outputs import local_folder, lock, write_bytes
 from tfds_builders import sources
 from tfds_builders.sources import Item, Listing
 
@@ -62,17 +61,24 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         """Returns the JSON value that `summaries` keeps of a record."""
         return None
 
-    def __init__(self, *, source: Path | str | None = None, **kwargs: Any) -> None:
-        self._listed = None if source is None else self._list(Path(source))
+    def __init__(
+        self,
+        *,
+        source: Path | str | None = None,
+        options: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._listed = None if source is None else self._list(Path(source), **options or {})
         if self._listed:
             form = tfds.core.FileFormat.from_value(kwargs.get("file_format") or "tfrecord")
             kwargs["config"] = f"{self._listed[1][:16]}_{form.value}"
         super().__init__(**kwargs)
 
     @classmethod
-    def prepare(cls, source: Path | None, data_dir: Path | None) -> Self:
+    def prepare(cls, source: Path | None, data_dir: Path | None, **options: Any) -> Self:
         """Returns a built builder in ArrayRecord form; see `tfds_builders.prepare`."""
         data_dir = data_dir or Path(tfds.core.constants.DATA_DIR).expanduser()
+        local_folder(data_dir, "the folder for builds")
         if source is None:
             build, source = cls._last_build(data_dir)
             if not any(source.glob("*")):  # the download is gone, so the build is all there is
@@ -80,9 +86,10 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
                 if not builder._is_whole():
                     raise cls.missing(f"{build}: damaged, and its source is gone")
                 return builder
-        builder = cls(source=source, data_dir=data_dir, file_format="array_record")
+        builder = cls(source=source, options=options, data_dir=data_dir, file_format="array_record")
         if not builder._is_whole():
-            with _locked(Path(builder.data_dir).parent):
+            folder = Path(builder.data_dir).parent
+            with lock(folder / ".lock", wait=True, guarded=folder):
                 builder = builder._rebuilt()
         with contextlib.suppress(OSError):  # a shared data_dir may be read-only
             write_bytes(Path(builder.data_dir, _SOURCE_NOTE), os.fsencode(source.resolve()))
@@ -92,14 +99,6 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def missing(cls, cause: str) -> UserError:
         """Returns the error for a source that is absent or laid out wrongly."""
         return UserError(f"{cause}.\n{cls.MANUAL_DOWNLOAD_INSTRUCTIONS}")
-
-    @classmethod
-    def locate(cls, source: Path, *names: str) -> Path:
-        """Returns the first of `names` that lies in `source` or one folder further down."""
-        for name in names:
-            if root := find_root(source, name):
-                return root / name
-        raise cls.missing(f"{source}: has no {names[0]}")
 
     @property
     def fingerprint(self) -> str:
@@ -128,11 +127,11 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         super().download_and_prepare(download_config=config, **kwargs)
 
     @classmethod
-    def _list(cls, source: Path) -> tuple[Listing, str]:
+    def _list(cls, source: Path, **options: Any) -> tuple[Listing, str]:
         if not source.is_dir():
             cause = "not a folder; unpack it first" if source.exists() else "no such folder"
             raise cls.missing(f"{source}: {cause}")
-        listing = cls.list_source(source)
+        listing = cls.list_source(source, **options)
         if empty := [split for split, items in listing.items() if not items]:
             raise cls.missing(f"{source}: holds nothing for the {empty[0]} split")
         return listing, sources.fingerprint(listing)
@@ -247,12 +246,3 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
 
     def _log_download_done(self) -> None:
         """Says nothing: callers report where the build is."""
-
-
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Lets one process at a time build in `folder`. The lock ends with its holder."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from doob_jax.data.files import files_by_stem
+from doob_jax.datasets import layouts
 from tfds_builders.labelled import LabelledImageBuilder
 from tfds_builders.sources import Listing
 
@@ -25,9 +25,4 @@ Unpack them into one folder, so that it holds:
 
     @classmethod
     def list_source(cls, source: Path) -> Listing:
-        labels = {
-            split: files_by_stem(cls.locate(source, f"{split}fg"), {".mat"})
-            for split in ("train", "test")
-        }
-        images = cls.locate(source, "BSDS300/images/train")  # both splits are cut from these
-        return {split: cls.pair(files, images) for split, files in labels.items()}
+        return cls.listing(source, layouts.bsds_ownership(source))

@@ -1,7 +1,8 @@
 """Data sets of labelled images: their record, and reading it back as an `Example`."""
 
+import functools
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from doob_jax.data.annotations import Annotation, read_annotations
-from doob_jax.data.examples import Example
 from doob_jax.data.files import files_by_stem
 from doob_jax.data.images import IMAGE_SUFFIXES, check_same_size, decode_image, portable_image
+from doob_jax.datasets.examples import Example
+from doob_jax.datasets.layouts import Layout
 from tfds_builders.base import Record, SourceBuilder
 from tfds_builders.sources import Item
 
@@ -22,16 +24,23 @@ class LabelledImageBuilder(SourceBuilder):
     VERSION = tfds.core.Version("1.0.0")
 
     @classmethod
-    def pair(cls, labels: Mapping[str, Path], image_folder: Path) -> list[Item]:
-        """Returns each label file with the image of the same id."""
-        images = files_by_stem(image_folder, IMAGE_SUFFIXES)
-        if absent := [path for name, path in labels.items() if name not in images]:
-            others = f" (nor have {len(absent) - 1} more label files)" if absent[1:] else ""
-            raise cls.missing(f"{absent[0]}: has no image in {image_folder}{others}")
-        return [
-            Item(name.encode("utf-8", "backslashreplace").decode(), (images[name], path))
-            for name, path in labels.items()  # a file's name need not be valid text, but an id must
-        ]
+    def listing(cls, source: Path, layout: Layout) -> dict[str, list[Item]]:
+        """Returns a layout's splits, with each label file's image."""
+        if layout.lacks:
+            raise cls.missing(f"{source}: has no {layout.lacks}")
+        images_in = functools.cache(lambda folder: files_by_stem(folder, IMAGE_SUFFIXES))
+        splits = {"train": layout.train, "test": layout.test}
+        for entries in splits.values():
+            if absent := [entry for entry in entries if entry.id not in images_in(entry.images)]:
+                others = f" (nor have {len(absent) - 1} more label files)" if absent[1:] else ""
+                raise cls.missing(f"{absent[0].labels}: has no image in {absent[0].images}{others}")
+        return {
+            split: [
+                Item(name.encode("utf-8", "backslashreplace").decode(), (images_in(at)[name], path))
+                for name, path, at in entries  # a file's name need not be text, but an id must
+            ]
+            for split, entries in splits.items()
+        }
 
     def features(self) -> tfds.features.FeaturesDict:
         # Boundaries are about 1% of the pixels, so a list of them is small and quick to decode.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from doob_jax.data.files import files_by_stem, read_ids
+from doob_jax.datasets import layouts
 from tfds_builders.labelled import LabelledImageBuilder
 from tfds_builders.sources import Listing
 
@@ -22,14 +22,4 @@ Unpack them into one folder, so that it holds:
 
     @classmethod
     def list_source(cls, source: Path) -> Listing:
-        labels = files_by_stem(cls.locate(source, "Data"), {".mat"})
-        images = cls.locate(source, "JPEGImages", "VOC2010/JPEGImages")
-        test_list = cls.locate(source, "val_doc_2010.txt")
-        test_ids = set(read_ids(test_list))
-        if absent := sorted(test_ids - labels.keys()):
-            raise cls.missing(f"{test_list}: lists {absent[0]}, which has no file in Data")
-        items = cls.pair(labels, images)
-        return {
-            "train": [item for item in items if item.id not in test_ids],
-            "test": [item for item in items if item.id in test_ids],
-        }
+        return cls.listing(source, layouts.piod(source))

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from doob_jax.data import video_sets
 from doob_jax.data.images import decode_image, encode_png, portable_image
-from doob_jax.data.video_sets import LabelledFrame
+from doob_jax.datasets import video_sets
+from doob_jax.datasets.video_sets import LabelledFrame
 from tfds_builders.base import Record, SourceBuilder
 from tfds_builders.sources import Item, Listing
 

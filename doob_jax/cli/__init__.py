@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import logging
 import sys
 from collections.abc import Sequence
 
@@ -44,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.overrides = rest
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    logging.basicConfig(format="%(message)s")
     try:
         command.run(args)
     except (UserError, OSError) as error:

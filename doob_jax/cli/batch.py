@@ -48,11 +48,11 @@ def finish(total: int, failures: Sequence[str], verb: str, folder: Path) -> None
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
-    """Adds the option that `OutputGuard`'s message names."""
+    """Adds the option that `OutputFolder`'s message names."""
     parser.add_argument(
         "--overwrite",
         action="store_true",
-        help="replace files in --out that were not made from the same input",
+        help="replace files in --out that this command did not write from the same input",
     )
 
 

@@ -7,6 +7,7 @@ from doob_jax.cli import batch
 from doob_jax.errors import UserError
 
 _MAX_FAILURES = 10  # that are listed
+_REPORT = "report.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,19 +53,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="photos for the report (default: the data set's own)",
     )
+    batch.add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from doob_jax.compilation import enable_compilation_cache
-    from doob_jax.evaluation import Evaluator, folders, write_result
+    from doob_jax.data.provenance import RESULT
+    from doob_jax.evaluation import Evaluator, pairing
+    from doob_jax.evaluation.result_files import score_files, write_scores
     from doob_jax.evaluation.summary import Summary
     from doob_jax.evaluation.tables import markdown
+    from doob_jax.outputs import OutputFolder
 
-    cases, id_list, unscored = folders.pair_files(args.predictions, args.truth, args.ids)
-    photos = folders.find_photos(cases[0].truth.parent, args.images)
-    folders.check_output(args.out, cases, photos)
+    cases, id_list, unscored = pairing.pair_files(args.predictions, args.truth, args.ids)
+    photos = pairing.find_photos(cases, args.images)
+    out = OutputFolder(args.out, overwrite=args.overwrite)
+    pairing.check_output(args.out, cases, photos)
     evaluator = Evaluator(
-        args.protocol or folders.usual_protocol(cases[0]),
+        args.protocol or pairing.usual_protocol(cases[0]),
         args.thresholds,
         args.matcher,
         tolerance=args.tolerance,
@@ -72,27 +78,26 @@ def run(args: argparse.Namespace) -> None:
     )
     if evaluator.matcher == "device":
         enable_compilation_cache()
-    print(f"Truth: {cases[0].truth.parent}" + (f", the ids in {id_list}" if id_list else ""))
+    print(f"Truth: {cases[0].truth.parent}" + (f", chosen by {id_list}" if id_list else ""))
     if unscored:
         print(f"Predictions that are not of these images, and are left out: {unscored:,}")
 
-    if failures := batch.for_each(cases, lambda case: case.add_to(evaluator), "Scoring"):
-        head = [f"{len(failures):,} images failed, so there is no result:"] * (len(failures) > 1)
-        tail = ["…"] * (len(failures) > _MAX_FAILURES)
-        raise UserError("\n  ".join(head + failures[:_MAX_FAILURES] + tail))
-    result = evaluator.result()
-    folders.check_scale(result, cases)
-    (args.out / "report.html").unlink(missing_ok=True)
-    write_result(result, args.out)
-    summary = Summary.of(result, folders.label(cases[0].prediction.parent))
-    print(
-        f"{summary.conditions}, {result.matcher} matcher\n\n{markdown(summary.table())}\n",
-        flush=True,
-    )
+    with out, out.replacing(RESULT, [*score_files(), _REPORT]) as staging:
+        if failures := batch.for_each(cases, lambda case: case.add_to(evaluator), "Scoring"):
+            count = len(failures)
+            head = [f"{count:,} images failed, so there is no result:"] * (count > 1)
+            tail = ["…"] * (count > _MAX_FAILURES)
+            raise UserError("\n  ".join(head + failures[:_MAX_FAILURES] + tail))
+        result = evaluator.result()
+        pairing.check_scale(result, cases)
+        write_scores(result, staging)
+        summary = Summary.of(result, pairing.label(cases[0].prediction.parent))
+        table = markdown(summary.table())
+        print(f"{summary.conditions}, {result.matcher} matcher\n\n{table}\n", flush=True)
 
-    from doob_jax.viz.curves import write_plots
-    from doob_jax.viz.report import write_report
+        from doob_jax.viz.curves import write_plots
+        from doob_jax.viz.report import write_report
 
-    plots = write_plots([summary], args.out)
-    write_report(args.out / "report.html", result, summary, plots, cases, photos)
-    print(f"Report: {args.out / 'report.html'}")
+        plots = write_plots([summary], staging)
+        write_report(staging / _REPORT, result, summary, plots, cases, photos)
+    print(f"Report: {args.out / _REPORT}")

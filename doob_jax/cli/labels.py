@@ -61,6 +61,7 @@ def run(args: argparse.Namespace) -> None:
     from doob_jax.data.labels import depth_files, mask_files
     from doob_jax.data.labels.jobs import Job, with_photos
     from doob_jax.data.labels.writer import LabelWriter
+    from doob_jax.outputs import OutputFolder
     from doob_jax.viz.preview import draw_preview
 
     if Path(f"{args.prefix}id").name != f"{args.prefix}id" or args.prefix.startswith("."):
@@ -71,7 +72,9 @@ def run(args: argparse.Namespace) -> None:
     else:
         jobs = depth_files.depth_jobs(args.inputs, args.kind, args.min_jump, args.hole)
     jobs = with_photos(jobs, args.images)
-    writer = LabelWriter(args.out, jobs, draw_preview, prefix=args.prefix, overwrite=args.overwrite)
+    inputs = {path for job in jobs for path in (job.source, job.photo) if path}
+    out = OutputFolder(args.out, inputs=inputs, overwrite=args.overwrite, wait=True)
+    writer = LabelWriter(out, draw_preview, args.prefix)
     counts = []  # of boundary pixels: all, and those of unknown orientation
 
     def label(job: Job) -> None:
@@ -80,7 +83,8 @@ def run(args: argparse.Namespace) -> None:
         boundary, theta = writer.write(job)
         counts.append((boundary.sum(), np.isnan(theta).sum() if theta is not None else 0))
 
-    failures = unread + batch.for_each(jobs, label, "Labelling")
+    with out:
+        failures = unread + batch.for_each(jobs, label, "Labelling")
     if counts:
         pixels, unknown = np.sum(counts, axis=0)
         print(f"{pixels:,} boundary pixels, {unknown:,} of them with no known side in front.")

@@ -1,8 +1,6 @@
 """`doob predict`: finds the occlusion boundaries in images."""
 
 import argparse
-import contextlib
-import threading
 from pathlib import Path
 
 import doob_jax
@@ -11,7 +9,7 @@ from doob_jax.errors import UserError
 
 PICTURES = ("boundary", "relief")
 CONTOURS = ("json", "svg")
-_LARGE = 4_000_000  # pixels from which images take turns, so that memory is that of one
+_BYTES_A_PIXEL = 50  # that an image's maps and pictures take
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,11 +46,14 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from doob_jax.compilation import enable_compilation_cache
     from doob_jax.data.files import file_digest, gather_files
     from doob_jax.data.images import IMAGE_SUFFIXES, read_image, read_stamp
-    from doob_jax.data.outputs import OutputGuard, output_names, stamp_of
     from doob_jax.data.predictions import write_prediction
-    from doob_jax.viz.export import view_paths, write_views
+    from doob_jax.data.provenance import prediction_group
+    from doob_jax.memory import MemoryBudget
+    from doob_jax.outputs import OutputFolder, output_names, stamp_of
+    from doob_jax.viz.export import view_names, write_views
 
     named = set(args.inputs)
     inputs = [
@@ -71,22 +72,25 @@ def run(args: argparse.Namespace) -> None:
         if chosen is not None
         for kind in chosen or every
     ]
-    guard = OutputGuard(inputs, overwrite=args.overwrite)
-    predictor = doob_jax.load(args.model)
+    out = OutputFolder(args.out, inputs=inputs, overwrite=args.overwrite, wait=True)
+    enable_compilation_cache()
+    predictor, budget = doob_jax.load(args.model), MemoryBudget()
     threshold = predictor.threshold if args.threshold is None else args.threshold
-    turn = threading.Lock()
 
     def predict(path: Path) -> None:
         image, stamp = read_image(path), stamp_of(path, file_digest(path))
-        views = view_paths(args.out, names[path], extras)
-        arrays = args.out / f"{names[path]}.{args.format}"
-        guard.check(stamp, views["arrows"], [arrays, *views.values()])
-        with turn if image[..., 0].size > _LARGE else contextlib.nullcontext():
+        views, arrays = view_names(names[path], extras), f"{names[path]}.{args.format}"
+        group = prediction_group(names[path], stamp)
+        with (
+            out.replacing(group, [*views.values(), arrays]) as staging,
+            budget.reserve(_BYTES_A_PIXEL * image[..., 0].size),
+        ):
             prediction = predictor(image)
-            write_views(views, image, prediction, threshold, stamp)
-            write_prediction(arrays, prediction)
+            write_views(staging, views, image, prediction, threshold, stamp)
+            write_prediction(staging / arrays, prediction)
 
-    failures = batch.for_each(inputs, predict, "Predicting")
+    with out:
+        failures = batch.for_each(inputs, predict, "Predicting")
     for path, name in names.items():
         if name != path.stem:
             print(f"{path} shares its name with another input, so its outputs are named {name}")

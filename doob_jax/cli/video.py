@@ -4,6 +4,8 @@ import argparse
 from fractions import Fraction
 from pathlib import Path
 
+from doob_jax.cli import batch
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -22,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=frame_rate,
         help="the overlay's frame rate (default: the video's, or 25 for a folder)",
     )
+    batch.add_overwrite(parser)
 
 
 def frame_rate(text: str) -> Fraction:
@@ -35,8 +38,10 @@ def frame_rate(text: str) -> Fraction:
 
 
 def run(args: argparse.Namespace) -> None:
-    from doob_jax.video.export import MAPS, OVERLAY, export
-    from doob_jax.video.model import load_model
+    from doob_jax.compilation import enable_compilation_cache
+    from doob_jax.video.stages.export import MAPS, OVERLAY, export
+    from doob_jax.video.stages.model import load_model
 
-    count = export(args.video, args.out, load_model(args.model), args.fps)
+    enable_compilation_cache()
+    count = export(args.video, args.out, load_model(args.model), args.fps, args.overwrite)
     print(f"Wrote {args.out / OVERLAY} and {count} maps in {args.out / MAPS}")

@@ -1,1 +1,1 @@
-"""File formats, label conversion, augmentation and the input pipeline."""
+"""File formats, and labels from masks and depth."""

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
-from doob_jax.data.files import reading, write_bytes
+from doob_jax.data.files import check_version, reading
 from doob_jax.data.images import check_size, read_map
 from doob_jax.data.matlab import read_mat
 from doob_jax.errors import UserError
+from doob_jax.outputs import write_bytes
 
 ANNOTATION_SUFFIXES = frozenset({".h5", ".hdf5", ".mat", ".png"})
 LABEL_FORMAT_VERSION = 1
@@ -130,8 +131,7 @@ def _from_h5(path: Path) -> list[Annotation]:
     import h5py
 
     with h5py.File(path, "r") as file:
-        if file.attrs.get("format_version", 1) > LABEL_FORMAT_VERSION:
-            raise UserError("written by a newer doob_jax; upgrade to read it")
+        check_version(file.attrs.get("format_version", 1), LABEL_FORMAT_VERSION)
         if "label" not in file:
             raise UserError(f"has no data set `label`, only {', '.join(file) or 'nothing'}")
         label = file["label"]

@@ -1,35 +1,18 @@
-"""Finding users' files, and writing ours so that none is ever left half done."""
+"""Finding users' files, and naming them when they cannot be read."""
 
 import contextlib
-import hashlib
-import os
 import re
-import uuid
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from doob_jax.errors import UserError
+from doob_jax.outputs import content_digest
 
 # Only these count as extensions in an id list, since an id may itself hold dots.
 _KNOWN_SUFFIX = re.compile(
     r"\.(avif|bmp|gif|h5|hdf5|jfif|jpe?g|mat|np[yz]|p[gp]m|png|tiff?|webp)$", re.IGNORECASE
 )
-
-
-@contextlib.contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """Yields a hidden name with `path`'s suffix, which becomes `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield partial
-        os.replace(partial, path)
-    except OSError as error:
-        if error.errno is None or error.filename not in (None, str(partial)):
-            raise
-        raise OSError(error.errno, error.strerror, str(path)) from error  # the name users know
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
@@ -50,15 +33,10 @@ def reading(path: Path | str) -> Iterator[None]:
         raise UserError(f"{path}: cannot be read ({cause})") from error
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """Writes a file atomically."""
-    with atomic_path(path) as partial:
-        partial.write_bytes(content)
-
-
-def write_text(path: Path, text: str) -> None:
-    """Writes UTF-8 text atomically. Stray bytes from a file's name are written as escapes."""
-    write_bytes(path, text.encode("utf-8", "backslashreplace"))
+def check_version(found: int, newest: int) -> None:
+    """Refuses a format version that is past the newest that this code knows."""
+    if found > newest:
+        raise UserError(f"has format {found}, from a newer release; upgrade doob_jax to read it")
 
 
 def natural_key(path: Path) -> list[str | int]:
@@ -89,6 +67,11 @@ def read_ids(path: Path) -> list[str]:
 def id_of(name: str) -> str:
     """Returns the id that a user's id, file name or path stands for."""
     return _KNOWN_SUFFIX.sub("", re.split(r"[/\\]", name)[-1])
+
+
+def id_key(name: str) -> str:
+    """Returns an id as printable text, the same however a file system spells its accents."""
+    return unicodedata.normalize("NFC", name).encode(errors="backslashreplace").decode()
 
 
 def find_root(folder: Path, *markers: str) -> Path | None:
@@ -148,6 +131,6 @@ def gather_files(paths: Iterable[Path], suffixes: Collection[str]) -> list[Path]
 
 
 def file_digest(path: Path) -> str:
-    """Returns the SHA-256 of a file's content."""
-    with reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    """Returns the SHA-256 of an input's content."""
+    with reading(path):
+        return content_digest(path)

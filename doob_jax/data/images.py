@@ -10,8 +10,9 @@ from typing import BinaryIO
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
-from doob_jax.data.files import reading, write_bytes
+from doob_jax.data.files import reading
 from doob_jax.errors import UserError
+from doob_jax.outputs import write_bytes
 
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905

@@ -10,9 +10,10 @@ import av
 import numpy as np
 from av.video.reformatter import Colorspace
 
-from doob_jax.data.files import atomic_path, list_files, reading
+from doob_jax.data.files import list_files, reading
 from doob_jax.data.images import IMAGE_SUFFIXES, read_image
 from doob_jax.errors import UserError
+from doob_jax.outputs import atomic_path
 
 MAX_PIXELS = 4096 * 2304  # a frame; the pipeline holds about 40 of them
 DEFAULT_RATE = Fraction(25)
@@ -46,6 +47,11 @@ class VideoReader:
             _check_size(self.path, stream.codec_context.height, stream.codec_context.width)
             self.rate = _fraction(stream.average_rate or stream.guessed_rate or DEFAULT_RATE)
             self.length = stream.frames or None
+
+    @property
+    def files(self) -> list[Path]:
+        """The video file, or the frames' files."""
+        return self._files or [self.path]
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return self._read_folder(self._files) if self._files else self._decode()

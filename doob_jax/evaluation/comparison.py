@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from doob_jax.data.files import list_folders, write_text
+from doob_jax.data.files import list_folders
 from doob_jax.errors import UserError
-from doob_jax.evaluation.folders import label
+from doob_jax.evaluation.pairing import label
 from doob_jax.evaluation.result import SUMMARIES
 from doob_jax.evaluation.result_files import curve_files
 from doob_jax.evaluation.scores import SCORED
 from doob_jax.evaluation.summary import Summary, ranking
 from doob_jax.evaluation.tables import markdown, write_csv
+from doob_jax.outputs import write_text
 
 
 def find_results(folders: Sequence[Path]) -> list[Path]:

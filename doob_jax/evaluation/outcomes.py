@@ -4,8 +4,8 @@ import enum
 
 import numpy as np
 
-from doob_jax.evaluation.host import pair_up
-from doob_jax.evaluation.problem import Problem
+from doob_jax.evaluation.matching.host import pair_up
+from doob_jax.evaluation.matching.problem import Problem
 from doob_jax.orientation import agree
 
 

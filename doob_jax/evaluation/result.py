@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from doob_jax.evaluation import scores
-from doob_jax.evaluation.counts import Counts
+from doob_jax.evaluation.matching.counts import Counts
 from doob_jax.evaluation.protocols import Protocol
 from doob_jax.evaluation.scores import Curve, Point
 

@@ -7,13 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from doob_jax.data.files import list_files, reading, write_text
+from doob_jax.data import provenance
+from doob_jax.data.files import check_version, list_files, reading
 from doob_jax.errors import UserError
 from doob_jax.evaluation import scores
 from doob_jax.evaluation.result import Result
 from doob_jax.evaluation.scores import Curve
 from doob_jax.evaluation.summary import Summary
 from doob_jax.evaluation.tables import write_csv
+from doob_jax.outputs import OutputFolder, write_text
 
 FORMAT_VERSION = 1
 # How DOOBNet's benchmark ends each curve's text files. The Berkeley benchmark's have no ending.
@@ -22,13 +24,21 @@ _CURVE_FILE = re.compile(rf"eval_bdry_thr(?:(?:_.+)?_({'|'.join(ENDINGS.values()
 
 
 def write_result(result: Result, folder: Path | str) -> None:
-    """Writes the scores into `folder`. `metrics.json` comes last, so it marks a whole result."""
-    folder = Path(folder)
+    """Writes the scores into `folder`, in place of an earlier result but of no other file."""
+    out = OutputFolder(Path(folder), wait=True, option="folder")
+    with out, out.replacing(provenance.RESULT, score_files()) as staging:
+        write_scores(result, staging)
+
+
+def score_files(folder: str = "") -> list[str]:
+    """Returns every name that `write_scores` may use. Another tool's would pass for our curves."""
+    texts = (path.name for curve in (None, *ENDINGS) for path in _text_files(Path(), curve))
+    return [Path(folder, name).as_posix() for name in ("metrics.json", "per_image.csv", *texts)]
+
+
+def write_scores(result: Result, folder: Path) -> None:
+    """Writes the JSON, CSV and text files into an empty folder."""
     metrics = {**Summary.of(result, "").metrics, "version": FORMAT_VERSION}
-    (folder / "metrics.json").unlink(missing_ok=True)
-    for name in (None, *ENDINGS):  # an earlier run's curves must not pass for this one's
-        for path in _text_files(folder, name):
-            path.unlink(missing_ok=True)
     for name in result.curves:
         _write_text_files(result, name, _text_files(folder, name if result.oriented else None))
     head = [f"{curve}_{field}" for curve in result.scored for field in scores.Point._fields]
@@ -52,8 +62,7 @@ def read_summary(folder: Path, name: str) -> Summary:
         with reading(path):
             stored = json.loads(path.read_bytes())
             if "protocol" in stored and "version" in stored:  # or else it is another tool's
-                if stored["version"] > FORMAT_VERSION:
-                    raise UserError("written by a newer doob_jax; upgrade to read it")
+                check_version(stored["version"], FORMAT_VERSION)
                 metrics.update(stored)
     return Summary(name, curves, metrics)
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from doob_jax.evaluation.counts import Counts
+from doob_jax.evaluation.matching.counts import Counts
 
 CURVES = ("boundary", "occlusion", "occlusion_strict", "accuracy")
 SCORED = CURVES[:3]  # `accuracy` is only plotted

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from doob_jax.data.files import write_text
+from doob_jax.outputs import write_text
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[str | float | None]]) -> None:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from doob_jax import orientation
-from doob_jax.data.scale import working_scale
+from doob_jax.datasets.scale import working_scale
 
 ASPECT_STEP = math.sqrt(1.5)  # between canvases, so that a photo is stretched by about 10% at most
 ASPECT_STEPS = 14  # each way from square

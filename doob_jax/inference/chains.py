@@ -3,8 +3,9 @@
 import itertools
 from typing import NamedTuple
 
-import numba
 import numpy as np
+
+from doob_jax.compilation import compiled
 
 _HEADING_SPAN = 5  # a walk's heading is taken over this many steps
 _SHARPEST_TURN = -0.4  # the cosine below which a step would double back
@@ -45,7 +46,7 @@ def trace(strength: np.ndarray, *, drop_doubles: bool = False) -> Chains:
     return Chains(*_trace(free, np.sort(keys) & 0xFFFFFFFF, drop_doubles))
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _trace(
     free: np.ndarray, seeds: np.ndarray, drop_doubles: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +75,7 @@ def _trace(
     return points[:end], bounds[: chains + 1]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _walk(free: np.ndarray, points: np.ndarray, start: int, end: int) -> int:
     """Extends the chain points[start:end] as far as it goes, and returns its new end."""
     while True:
@@ -105,7 +106,7 @@ def _walk(free: np.ndarray, points: np.ndarray, start: int, end: int) -> int:
         end += 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _directions(points: np.ndarray, bounds: np.ndarray, reach: int) -> np.ndarray:
     steps = np.zeros(points.shape, np.float32)
     for chain in range(len(bounds) - 1):

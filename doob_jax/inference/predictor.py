@@ -1,21 +1,17 @@
 """Runs a trained model on images of any size."""
 
-import math
 import os
 from pathlib import Path
 
-import cv2
 import jax
 import numpy as np
 
 from doob_jax.data.images import as_rgb, read_image
 from doob_jax.inference import canvas
-from doob_jax.inference.contours import link_chains, snap_tangents
+from doob_jax.inference.contours import snap_tangents
 from doob_jax.inference.prediction import Prediction
-from doob_jax.inference.suppression import suppress
+from doob_jax.inference.thinning import thin_boundary
 from doob_jax.models.network import Network
-
-REDRAW_SCALE = 2  # enlarged by more than this, ridges are too wide for suppression to thin
 
 
 class Predictor:
@@ -31,23 +27,23 @@ class Predictor:
 
     def __call__(self, image: np.ndarray | str | os.PathLike[str]) -> Prediction:
         """Returns the four maps of an RGB array or an image file, at its size."""
-        image = _as_image(image)
-        _, small, predicted = self.on_canvas(image)
-        shape = image.shape[:2]
-        boundary = canvas.resize_boundary(small, shape)
-        theta = canvas.resize_orientation(predicted, shape)
-        if math.sqrt(boundary.size / small.size) > REDRAW_SCALE:
-            thin = _redraw(suppress(small), shape)
-        else:
-            thin = suppress(boundary)
+        seen, boundary, theta = self._resized(image)
+        thin = thin_boundary(seen, boundary)
         return Prediction(boundary, theta, thin, snap_tangents(thin, theta))
 
     def maps(self, image: np.ndarray | str | os.PathLike[str]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns only `boundary` and `orientation`, which is all that scoring needs."""
+        """Returns only `boundary` and `orientation`."""
+        return self._resized(image)[1:]
+
+    def _resized(
+        self, image: np.ndarray | str | os.PathLike[str]
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns the network's own boundary map, and then that and θ at the image's size."""
         image = _as_image(image)
-        _, small, predicted = self.on_canvas(image)
+        _, seen, predicted = self.on_canvas(image)
         shape = image.shape[:2]
-        return canvas.resize_boundary(small, shape), canvas.resize_orientation(predicted, shape)
+        boundary = canvas.resize_boundary(seen, shape)
+        return seen, boundary, canvas.resize_orientation(predicted, shape)
 
     def on_canvas(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns an RGB image at the size that the network sees it, and the network's outputs."""
@@ -60,17 +56,3 @@ class Predictor:
 
 def _as_image(image: np.ndarray | str | os.PathLike[str]) -> np.ndarray:
     return read_image(Path(image)) if isinstance(image, str | os.PathLike) else as_rgb(image)
-
-
-def _redraw(thin: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Returns a suppressed map at a much larger `shape`, with its contours still one pixel wide."""
-    scale = np.array(shape[::-1]) / thin.shape[::-1]
-    lines = []
-    for chain in link_chains(thin > 0.005):
-        points = chain.astype(np.float64)
-        for _ in range(3):  # take out the small map's staircase
-            points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4
-        lines.append(np.rint((points + 0.5) * scale - 0.5).astype(np.int32))
-    drawn = cv2.polylines(np.zeros(shape, np.float32), lines, False, (1,))
-    strength = cv2.resize(cv2.dilate(thin, np.ones((3, 3), np.uint8)), shape[::-1])
-    return np.multiply(drawn, strength, out=drawn)

@@ -11,12 +11,24 @@ from doob_jax.orientation import Array
 RADIUS = 4  # of the triangle filter that smooths the map before its normals are taken
 MARGIN = 1.01  # a neighbour must be this many times stronger to suppress a pixel
 FADE = 5  # rows and columns at each border that fade to zero
+_REACH = RADIUS + 2  # how far away a pixel's result looks
+_BAND_PIXELS = 1 << 18  # NumPy takes this many at a time, which bounds its temporary arrays
 
 
 def suppress(boundary: Array) -> Array:
     """Returns float32 `boundary` [H, W] with zero wherever it is not a peak across the boundary."""
     xp = boundary.__array_namespace__()
     boundary = xp.asarray(boundary, dtype=xp.float32)
+    rows = max(_BAND_PIXELS // boundary.shape[1], 8 * _REACH) if xp is np else len(boundary)
+    bands = []
+    for top in range(0, len(boundary), rows):
+        above = min(top, _REACH)
+        bands.append(_peaks(boundary[top - above : top + rows + _REACH])[above : above + rows])
+    return xp.concatenate(bands) * _fade(*boundary.shape)
+
+
+def _peaks(boundary: Array) -> Array:
+    xp = boundary.__array_namespace__()
     x, y = _normals(boundary)
     right, left = xp.maximum(x, 0), xp.maximum(-x, 0)
 
@@ -31,7 +43,7 @@ def suppress(boundary: Array) -> Array:
         return near + y * (far - near)
 
     rival = xp.maximum(sample(slice(2, None), right, left), sample(slice(-2), left, right))
-    return boundary * (MARGIN * boundary >= rival) * _fade(*boundary.shape)
+    return boundary * (MARGIN * boundary >= rival)
 
 
 def _normals(boundary: Array) -> tuple[Array, Array]:

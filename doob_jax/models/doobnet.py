@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 from doob_jax.errors import UserError
+from doob_jax.kernels import upsample
 from doob_jax.models.layers import Conv, ConvNorm, Norm, Outputs, normalise
 from doob_jax.models.resnet import Block, ResNet
-from doob_jax.models.scaling import upsample
 from doob_jax.models.vgg import VGG16
 
 RESNET_DEPTHS = {"resnet50": 50, "resnet18": 18}

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from doob_jax.kernels import upsample
 from doob_jax.models.layers import Conv, ConvNorm, Outputs, normalise
 from doob_jax.models.resnet import Block, ResNet
-from doob_jax.models.scaling import upsample
 
 PRIOR_LOGIT = -2.0  # boundaries are rare, so training starts from a low probability
 

@@ -16,9 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike, DTypeLike
 
-from doob_jax.models.batch_norm import batch_norm, fold_statistics
-from doob_jax.models.convolution import convolve
-from doob_jax.models.epilogue import Epilogue
+from doob_jax.kernels import Epilogue, batch_norm, convolve, fold_statistics
 
 IMAGENET_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 IMAGENET_STD = 255 * np.array([0.229, 0.224, 0.225], np.float32)

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from doob_jax import orientation
 from doob_jax.errors import UserError
+from doob_jax.kernels import uses_cpu_kernels
 from doob_jax.models.dinov2 import PATCH, load_dinov2
 from doob_jax.models.doobnet import DOOBNet
 from doob_jax.models.fusion import FusionNet
@@ -86,6 +87,7 @@ class Network:
     def create(cls, model: Model, dtype: DTypeLike = jnp.float32) -> "Network":
         """Puts a model and its frozen encoder on the device, to compute in `dtype`."""
         encoder = load_context(model.architecture, dtype)
+        uses_cpu_kernels(dtype)  # loads them, in case a serialised program is run and none traced
         return cls(jax.device_put(model.variables), encoder, model.architecture, dtype)
 
     @jax.jit

@@ -1,7 +1,10 @@
 """Pretrained encoders' weights, from Hugging Face or from a local safetensors file."""
 
+import atexit
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ import jax
 import numpy as np
 import safetensors.numpy
 
+from doob_jax.compilation import is_writable
 from doob_jax.errors import UserError
 
 FILE_NAME = "model.safetensors"
@@ -98,8 +102,14 @@ def _locate(name: str) -> Path:
 
     import huggingface_hub
 
+    options: dict[str, Any] = {"revision": REVISIONS.get(name)}
+    if not is_writable(_hub_cache()) and not huggingface_hub.try_to_load_from_cache(
+        name, FILE_NAME
+    ):
+        options["cache_dir"] = tempfile.mkdtemp()  # as in a read-only container
+        atexit.register(shutil.rmtree, options["cache_dir"], ignore_errors=True)
     try:
-        return Path(huggingface_hub.hf_hub_download(name, FILE_NAME, revision=REVISIONS.get(name)))
+        return Path(huggingface_hub.hf_hub_download(name, FILE_NAME, **options))
     except Exception as error:  # its HTTP library's errors share no base class with its own
         raise UserError(
             f"Could not download {name} from Hugging Face ({type(error).__name__}). "

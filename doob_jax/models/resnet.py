@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
+from doob_jax.kernels import max_pool
 from doob_jax.models.layers import ConvNorm
-from doob_jax.models.scaling import max_pool
 
 BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from doob_jax.data.files import atomic_path
-from doob_jax.data.pipeline import Batch
+from doob_jax.datasets.pipeline import Batch
 from doob_jax.models.network import ContextEncoder
+from doob_jax.outputs import atomic_path
 
 
 @jax.jit

@@ -1,27 +1,42 @@
 """Data parallelism: every device holds the weights and some rows of each micro-batch."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
-from doob_jax.data.pipeline import Layout
+from doob_jax.datasets.pipeline import Layout
+from doob_jax.errors import UserError
+
+_VISIBLE_DEVICES = ("jax_cuda_visible_devices", "jax_rocm_visible_devices")
 
 
 def join_cluster(coordinator: str, size: int, rank: int) -> None:
     """Connects to the other hosts: at HOST:PORT, or with "auto" as Slurm, MPI or a TPU pod says."""
     if not coordinator or jax.distributed.is_initialized():
         return
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
+    visible = {name: jax.config.values[name] for name in _VISIBLE_DEVICES}
     if coordinator == "auto":
         jax.distributed.initialize()
     else:
         jax.distributed.initialize(coordinator, size, rank)
+    # Under a scheduler JAX keeps one GPU for each process, which suits only one process a GPU.
+    if _is_alone_on_its_machine() and not os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        for name, value in visible.items():
+            jax.config.update(name, value)
+
+
+def _is_alone_on_its_machine() -> bool:
+    if local_size := os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE"):
+        return local_size == "1"
+    return os.environ.get("SLURM_NTASKS") == os.environ.get("SLURM_STEP_NUM_NODES")
 
 
 def is_main_host() -> bool:
@@ -29,20 +44,36 @@ def is_main_host() -> bool:
     return jax.process_index() == 0
 
 
-def wait_for_hosts(name: str) -> None:
-    """Returns once every host has called it."""
-    if jax.process_count() > 1:
-        multihost_utils.sync_global_devices(name)
+def on_any_host(flag: bool) -> bool | jax.Array:
+    """Returns whether `flag` is set on any host, without waiting for the answer."""
+    if jax.process_count() == 1:
+        return flag
+    flags = np.full(jax.local_device_count(), flag)
+    return _any(jax.make_array_from_process_local_data(sharding("batch"), flags))
+
+
+_any = jax.jit(jnp.any)
+
+
+@contextlib.contextmanager
+def together() -> Iterator[None]:
+    """Ends once the block has on every host. A mistake that one host meets stops them all."""
+    try:
+        yield
+    except (UserError, OSError):
+        bool(on_any_host(True))
+        raise
+    if on_any_host(False):
+        raise UserError("stopping, since another host has; its message says why")
 
 
 @contextlib.contextmanager
 def main_host_first() -> Iterator[None]:
     """Runs the block on the main host and then on the others, which may share its disk."""
-    if not is_main_host():
-        wait_for_hosts("main host first")
-    yield
-    if is_main_host():
-        wait_for_hosts("main host first")
+    for turn in (True, False):
+        with together():
+            if turn == is_main_host():
+                yield
 
 
 def has_memory_to_spare() -> bool:

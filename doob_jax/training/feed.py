@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from doob_jax.data.pipeline import Layout, TrainingSet, batches
+from doob_jax.datasets.pipeline import Layout, TrainingSet, batches
 from doob_jax.models.network import ContextEncoder
 from doob_jax.training import context, devices
 

@@ -4,38 +4,40 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import logging
 import shutil
+import sys
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
 import jax
 from ml_collections import ConfigDict
 
-from doob_jax.data.augment import Augmentation
-from doob_jax.data.files import write_text
-from doob_jax.data.pipeline import TrainingSet, annotated_items
+from doob_jax.datasets.augment import Augmentation
+from doob_jax.datasets.pipeline import TrainingSet, annotated_items
 from doob_jax.errors import UserError
-from doob_jax.evaluation import write_result
-from doob_jax.inference import weights
 from doob_jax.inference.predictor import Predictor
-from doob_jax.models.network import Model, Network
-from doob_jax.training import checkpoints, devices, start, teacher
+from doob_jax.models.network import Network
+from doob_jax.training import devices, results, start, teacher
+from doob_jax.training.checkpoints import Checkpoints
 from doob_jax.training.config import flatten
 from doob_jax.training.feed import choose_workers, feed
-from doob_jax.training.monitor import Monitor, summary
+from doob_jax.training.monitor import Monitor
 from doob_jax.training.objective import Objective
 from doob_jax.training.optimiser import Recipe
 from doob_jax.training.rules import check_values
+from doob_jax.training.run_directory import CHECKPOINTS, RunDirectory
 from doob_jax.training.scoring import draw, score
-from doob_jax.training.splits import Splits, open_splits
+from doob_jax.training.splits import Part, Splits, open_splits
 from doob_jax.training.step import TrainState, make_train_step
-from doob_jax.training.workdir import check_workdir, record_config
+from doob_jax.training.stopping import EXIT_STATUS, StopRequest
 
 CHECKPOINT_SECONDS = 300
 # What frozen networks gave. It is deleted when the run ends, so no folder of a user's has its name.
 CACHE = "doob_jax_frozen_cache"
+_RELATED = "data.related images kept together"  # a run of format 1 resumes on the split that it had
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
@@ -43,82 +45,131 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
     record, data, train = flatten(config), config.data, config.train
     check_values(record)
     devices.join_cluster(**config.cluster)
-    check_workdir(workdir, record)
-    with devices.main_host_first():
-        splits = open_splits(data.name, data.source, data.dir, data.validation)
-    photos, record["data.unlabelled digest"] = teacher.unlabelled_photos(data.unlabelled, splits)
-    record["data.source digest"] = splits.fingerprint
-    check_workdir(workdir, record)
+    with contextlib.ExitStack() as stack:
+        with devices.main_host_first():
+            run = RunDirectory(workdir, results.FILES, writes=devices.is_main_host())
+            stack.enter_context(run).check(record)
+            related = record[_RELATED] = run.earlier.get(_RELATED, not run.earlier)
+            splits = open_splits(data.name, data.source, data.dir, data.validation, related)
+            photos, digest = teacher.unlabelled_photos(data.unlabelled, splits)
+            record |= {"data.unlabelled digest": digest, "data.source digest": splits.fingerprint}
+            run.check(record)
 
-    keys = {key: value for key, value in config.model.items() if value is not None}
-    dtype = devices.compute_dtype(train.dtype)
-    if train.init:
-        network = start.stored_network(keys, train.init, dtype)
-    else:
-        network = start.fresh_network(keys, train.pretrained, train.seed, dtype)
-    devices.wait_for_hosts("checked")
-    if devices.is_main_host():
-        record_config(workdir, record)
+        keys = {key: value for key, value in config.model.items() if value is not None}
+        dtype = devices.compute_dtype(train.dtype)
+        if train.init:
+            network = start.stored_network(keys, train.init, dtype)
+        else:
+            network = start.fresh_network(keys, train.pretrained, train.seed, dtype)
+        if not run.earlier:
+            run.record(record)
+        monitor = Monitor(workdir, train.steps, train.log_every)
+        stack.callback(monitor.close)
+        batches = functools.partial(_batches, config, workdir, network, splits, photos)
+        network = _train(config, record, run, network, batches, splits.validation, monitor)
 
-    _finish(config, workdir, _train(config, workdir, network, splits, photos), splits)
+        finished = results.Results(run, network, train.precision, config.eval.limit)
+        finished.save_model()
+        if run.writes:
+            shutil.rmtree(workdir / CACHE, ignore_errors=True)
+        if splits.validation.ids:
+            result = finished.validate(splits.validation)
+            pictures = draw(finished.predictor, splits.validation.examples, result.best_threshold)
+            monitor.validated(train.steps, result, pictures)
+            if train.init:
+                finished.validate_start(train.init, splits.validation)
+        if config.eval.test and splits.test.ids:
+            finished.test(splits.test)
 
 
 def _train(
-    config: ConfigDict, workdir: Path, network: Network, splits: Splits, photos: list[Path]
+    config: ConfigDict,
+    record: dict[str, Any],
+    run: RunDirectory,
+    network: Network,
+    open_batches: Callable[[int, int], Generator[tuple[Any, float]]],
+    validation: Part,
+    monitor: Monitor,
 ) -> Network:
-    """Returns `network` after `train.steps` updates."""
-    train, recipe = config.train, Recipe(**config.optimiser)
-    optimiser = recipe.build(train.steps)
-    step = make_train_step(
-        network.architecture.build(network.dtype),
-        optimiser,
-        Objective(**config.loss),
-        average=recipe.average,
-        seed=train.seed,
-        at_once=devices.has_memory_to_spare(),
-    )
-    step = jax.jit(step, donate_argnums=0, out_shardings=devices.sharding())
-    create = functools.partial(TrainState.create, optimiser=optimiser, average=recipe.average > 0)
-    state, position = devices.replicate(jax.jit(create)(network.variables)), 0
+    """Returns `network` after `train.steps` updates. After SIGTERM it saves them, and exits."""
+    train = config.train
+    step, state = _compile(config, network)
 
     def trained() -> Network:
         variables = jax.device_get(state.average or state.variables)
         return dataclasses.replace(network, variables=jax.device_put(variables))
 
+    stop = StopRequest()
     with contextlib.ExitStack() as stack:
-        checkpointer = stack.enter_context(checkpoints.open_checkpoints(workdir))
-        if checkpointer.latest:
-            state, position = checkpoints.restore(checkpointer, state, devices.sharding())
-        first = int(state.step)
-        if first > train.steps:
-            raise UserError(f"{workdir}: is at step {first}, past train.steps={train.steps}")
+        listening = stack.enter_context(contextlib.ExitStack())  # until the last save is done
+        checkpoints = stack.enter_context(Checkpoints(run.path / CHECKPOINTS))
+        state, position = checkpoints.restore(state)
+        first = number = int(state.step)
         if first == train.steps:
+            run.record(record, first)
             return trained()
-        batches = _batches(config, workdir, network, splits, photos, position, train.steps - first)
-        monitor = Monitor(workdir, first, train.steps, train.log_every)
+        batches = open_batches(position, train.steps - first)
         stack.callback(batches.close)
-        stack.callback(monitor.close)
+        stack.enter_context(monitor.training(first))
+        listening.enter_context(stop)
         running: collections.deque = collections.deque()
         saved_at = time.monotonic()
         for number, (batch, waited) in enumerate(batches, first + 1):
             state, metrics = step(state, batch)
             position += train.accumulate * train.batch_size
             running.append((number, metrics, waited))
+            ends = stop.poll() or number == train.steps
             overdue = time.monotonic() - saved_at > CHECKPOINT_SECONDS and jax.process_count() == 1
-            save = overdue or number % train.checkpoint_every == 0 or number == train.steps
-            validate = number % train.validate_every == 0 or number == train.steps
+            save = ends or overdue or number % train.checkpoint_every == 0
+            validate = number % train.validate_every == 0 and validation.ids
             # The host runs ahead of the devices, but has checked every step before it saves one.
             while len(running) > (0 if save or validate else 2):
                 monitor.update(*jax.device_get(running.popleft()))
             if save:
-                checkpoints.save(checkpointer, state, position)
+                with devices.together():
+                    run.record(record, first, number)
+                checkpoints.save(state, position)
                 saved_at = time.monotonic()
-            if validate and len(splits.validation):
-                predictor = Predictor(trained())
-                result = score(predictor, splits.validation, config.eval.limit, "validate")
-                pictures = draw(predictor, splits.validation, result.best_threshold)
-                monitor.validated(number, result, pictures)
+            if ends:
+                break
+            if validate:
+                _validate(
+                    Predictor(trained()), validation, config.eval.limit, number, monitor, stop
+                )
+    if stop.is_agreed():
+        print(f"Stopped at step {number}, which is saved. The same command resumes.", flush=True)
+        sys.exit(EXIT_STATUS)
     return trained()
+
+
+def _compile(config: ConfigDict, network: Network) -> tuple[Any, TrainState]:
+    """Returns the jitted train step, and the state before the first update."""
+    recipe = Recipe(**config.optimiser)
+    optimiser = recipe.build(config.train.steps)
+    step = make_train_step(
+        network.architecture.build(network.dtype),
+        optimiser,
+        Objective(**config.loss),
+        average=recipe.average,
+        seed=config.train.seed,
+        at_once=devices.has_memory_to_spare(),
+    )
+    create = functools.partial(TrainState.create, optimiser=optimiser, average=recipe.average > 0)
+    state = devices.replicate(jax.jit(create)(network.variables))
+    return jax.jit(step, donate_argnums=0, out_shardings=devices.sharding()), state
+
+
+def _validate(
+    predictor: Predictor, part: Part, limit: int, step: int, monitor: Monitor, stop: StopRequest
+) -> None:
+    """Reports progress. Images that cannot be scored are no reason to lose the training."""
+    try:
+        result = score(predictor, part, limit, "validate", lambda: stop.asked)
+    except UserError as error:
+        logging.getLogger(__name__).warning("Step %d is not validated: %s", step, error)
+        return
+    if not stop.is_agreed():
+        monitor.validated(step, result, draw(predictor, part.examples, result.best_threshold))
 
 
 def _batches(
@@ -147,29 +198,3 @@ def _batches(
         encoder=network.encoder,
         cache=(workdir / CACHE / "context", train.cache_gb * 1e9),
     )
-
-
-def _finish(config: ConfigDict, workdir: Path, network: Network, splits: Splits) -> None:
-    """Writes the model as it will be stored, with its threshold and its scores."""
-    precision, main = config.train.precision, devices.is_main_host()
-    variables = weights.as_stored(network.variables, precision)
-    predictor = Predictor(dataclasses.replace(network, variables=jax.device_put(variables)))
-    model = Model(network.architecture, network.variables)
-    if main:
-        shutil.rmtree(workdir / CACHE, ignore_errors=True)
-        (workdir / "metrics.json").unlink(missing_ok=True)  # an earlier model's
-    if len(splits.validation):
-        result = score(predictor, splits.validation, config.eval.limit, "validate")
-        model = model._replace(threshold=result.best_threshold)
-        if main:
-            write_result(result, workdir / "validation")
-    if main:
-        weights.save_model(workdir / weights.FILE_NAME, model, precision)
-        print(f"model: {workdir / weights.FILE_NAME}")
-    if config.eval.test and len(splits.test):
-        result = score(predictor, splits.test, config.eval.limit, "test")
-        if main:
-            write_text(workdir / "test_ids.txt", "".join(f"{name}\n" for name in result.names))
-            write_result(result, workdir)
-            print(f"test, {len(result.names)} images: {summary(result)}")
-    devices.wait_for_hosts("finished")

@@ -1,18 +1,20 @@
 """What a run shows as it goes: a progress bar, and TensorBoard scalars and images."""
 
+import contextlib
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-from tensorboardX import SummaryWriter
+from tensorboardX.summary import image, scalar
 from tqdm.auto import tqdm
 
 from doob_jax.errors import UserError
 from doob_jax.evaluation import Result
 from doob_jax.training.devices import is_main_host
+from doob_jax.training.event_log import EventLog
 
 
 def summary(result: Result) -> str:
@@ -25,24 +27,22 @@ def summary(result: Result) -> str:
 
 
 class Monitor:
-    """Reports a run from step `first` to `last`. On hosts other than the main one it is silent."""
+    """Reports a run up to step `last`. On hosts other than the main one it is silent."""
 
-    def __init__(self, workdir: Path, first: int, last: int, log_every: int) -> None:
-        self._shown = is_main_host()
-        self._bar = tqdm(
-            desc="train",
-            initial=first,
-            total=last,
-            unit="step",
-            mininterval=1,
-            disable=not self._shown,
-        )
-        self._writer = SummaryWriter(
-            str(workdir / "tensorboard"), purge_step=first + 1, write_to_disk=self._shown
-        )
+    def __init__(self, workdir: Path, last: int, log_every: int) -> None:
         self._workdir, self._log_every, self._last = workdir, log_every, last
+        self._log: EventLog | None = None
         self._window: list[Mapping[str, float]] = []
+
+    @contextlib.contextmanager
+    def training(self, first: int) -> Iterator[None]:
+        """Opens the log, and shows a bar during the block, for the steps after `first`."""
+        shown = is_main_host()
+        self._log = EventLog(self._workdir / "tensorboard", first) if shown else None
         self._window_start = time.perf_counter()
+        options = {"initial": first, "unit": "step", "mininterval": 1, "disable": not shown}
+        with tqdm(desc="train", total=self._last, **options) as self._bar:
+            yield
 
     def update(self, step: int, metrics: Mapping[str, float], waited: float) -> None:
         """Takes a finished step's metrics, and the seconds for which it waited for its batch.
@@ -62,24 +62,26 @@ class Monitor:
         rate = len(self._window) / (time.perf_counter() - self._window_start)
         means = {name: fmean(row[name] for row in self._window) for name in self._window[0]}
         means |= {"steps_per_second": rate, "input_wait": min(means["input_wait"] * rate, 1)}
-        for name, value in means.items():
-            self._writer.add_scalar(f"train/{name}", value, step)
+        if self._log:
+            self._log.add(step, (scalar(f"train/{name}", value) for name, value in means.items()))
         shown = {"loss": f"{means['loss']:.4g}", "input_wait": f"{means['input_wait']:.0%}"}
         self._bar.set_postfix(shown, refresh=False)
         self._window, self._window_start = [], time.perf_counter()
 
     def validated(self, step: int, result: Result, pictures: Mapping[str, np.ndarray]) -> None:
         """Takes validation scores and RGB pictures."""
+        if not self._log:
+            return
         metrics = result.metrics()
         for curve in result.scored:
-            for name, value in metrics[curve].items():
-                self._writer.add_scalar(f"validation/{curve}_{name}", value, step)
+            scores = metrics[curve].items()
+            self._log.add(step, (scalar(f"validation/{curve}_{name}", x) for name, x in scores))
         for name, picture in pictures.items():
-            self._writer.add_image(f"validation/{name}", picture, step, dataformats="HWC")
-        if self._shown:
-            self._bar.write(f"step {step}, validation: {summary(result)}")
+            self._log.add(step, [image(f"validation/{name}", picture, dataformats="HWC")])
+        if step < self._last:
+            tqdm.write(f"step {step}, validation: {summary(result)}")
 
     def close(self) -> None:
-        """Ends the bar and flushes the log."""
-        self._bar.close()
-        self._writer.close()
+        """Closes the log."""
+        if self._log:
+            self._log.close()

@@ -1,7 +1,7 @@
 """Scores a network on labelled examples, each host taking its share."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -10,34 +10,48 @@ from jax.experimental import multihost_utils
 from tqdm.auto import tqdm
 
 from doob_jax import orientation
-from doob_jax.data.examples import Example
+from doob_jax.datasets.examples import Example
+from doob_jax.datasets.scale import shrink
 from doob_jax.evaluation import Evaluator, Result
 from doob_jax.inference.predictor import Predictor
-from doob_jax.training.devices import is_main_host
+from doob_jax.training.devices import is_main_host, together
+from doob_jax.training.splits import Part
 from doob_jax.viz.overlay import draw_arrows, draw_boundary
 
 PICTURES = 3
+PICTURE_AREA = 1024 * 768  # pixels, at most
 
 
-def score(predictor: Predictor, examples: Sequence[Example], limit: int, label: str) -> Result:
-    """Returns the `doobnet` protocol's result on the first `limit` examples, or with 0 on all."""
-    count = min(limit or len(examples), len(examples))
+def score(
+    predictor: Predictor,
+    part: Part,
+    limit: int,
+    label: str,
+    is_cancelled: Callable[[], bool] = lambda: False,
+) -> Result:
+    """Returns the `doobnet` protocol's result on the first `limit` images, or with 0 on all.
+
+    Once it `is_cancelled` it skips the rest, and its result means nothing.
+    """
+    names = list(part.ids[: limit or None])
     hosts, rank = jax.process_count(), jax.process_index()
     evaluator = Evaluator(matcher="host")
 
     def add(index: int) -> None:
-        name, image, annotations = examples[index]
-        boundary, theta = predictor.maps(image)  # early in training, raw angles can be anything
-        evaluator.add(name, boundary, orientation.wrap(theta), annotations)
+        name, image, annotations = part.examples[index]
+        with evaluator.room_for(annotations):
+            found = predictor(image)
+            theta = orientation.wrap(found.orientation)  # early in training, it can be anything
+            evaluator.add(name, found.thin, theta, annotations, suppressed=True)
 
-    own = range(rank, count, hosts) or [0]  # a spare host scores a copy, which is then dropped
-    add(own[0])  # alone, so that the threads do not each compile the network
-    with ThreadPoolExecutor(2 if jax.default_backend() == "cpu" else 8) as pool:
-        done = pool.map(add, own[1:])
+    own = range(rank, len(names), hosts) or [0]  # a spare host scores a copy, which is dropped
+    with together(), ThreadPoolExecutor(2 if jax.default_backend() == "cpu" else 8) as pool:
+        add(own[0])  # alone, so that the threads do not each compile the network
+        done = pool.map(lambda index: None if is_cancelled() else add(index), own[1:])
         for _ in tqdm(done, label, len(own), leave=False, initial=1, disable=not is_main_host()):
             pass
     result = evaluator.result()
-    return result if hosts == 1 else _merge(result, [examples[index].id for index in range(count)])
+    return result if hosts == 1 else _merge(result, names)
 
 
 def draw(
@@ -46,7 +60,7 @@ def draw(
     """Returns RGB pictures of the first few examples: arrows, beside the boundary map."""
     pictures = {}
     for index in range(min(PICTURES, len(examples))):
-        image = examples[index].image
+        image = shrink(examples[index].image, PICTURE_AREA)
         found = predictor(image)
         grey = np.dstack([draw_boundary(found.boundary)] * 3)
         arrows = draw_arrows(image, found.thin, found.tangent, threshold)

@@ -1,14 +1,21 @@
 """A data set's training, validation and test parts."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import grain
 
-from doob_jax.data.examples import Example
-from doob_jax.data.scenes import Scenes
+from doob_jax.datasets import relatives
+from doob_jax.datasets.examples import Example
+from doob_jax.datasets.scenes import Scenes
 from doob_jax.errors import UserError
+
+
+class Part(NamedTuple):
+    """Images to score."""
+
+    ids: Sequence[str]
+    examples: Sequence[Example]
 
 
 class Splits(NamedTuple):
@@ -16,21 +23,18 @@ class Splits(NamedTuple):
 
     train: Sequence[Example]  # the whole training split, which `labelled` indexes
     labelled: list[tuple[int, int]]  # see `annotated_items`
-    validation: Sequence[Example]
-    test: Sequence[Example]
-    reserved: frozenset[str]  # ids of the validation and test images
+    validation: Part
+    test: Part
     fingerprint: str  # changes when the data do
 
 
-def held_out(ids: Sequence[str], share: float) -> list[int]:
-    """Returns the indices of a fixed `share` of the ids. A larger share includes a smaller."""
-    count = min(max(round(share * len(ids)), share > 0), len(ids) - 1)
-    order = sorted(range(len(ids)), key=lambda i: hashlib.sha256(ids[i].encode()).digest())
-    return sorted(order[:count])
+def open_splits(
+    name: str, source: str, data_dir: str, share: float, related: bool = True
+) -> Splits:
+    """Opens a data set, building it on first use, and holds out a `share` for validation.
 
-
-def open_splits(name: str, source: str, data_dir: str, share: float) -> Splits:
-    """Opens a data set, building it on first use, and holds out a `share` for validation."""
+    With `related`, a user's flipped copies and frames of one video stay on one side.
+    """
     train: Any
     test: Any
     if name == "scenes":
@@ -38,18 +42,22 @@ def open_splits(name: str, source: str, data_dir: str, share: float) -> Splits:
     else:
         import tfds_builders
 
-        builder = tfds_builders.prepare(name, source, data_dir)
+        options = {"related": related} if name == "folder" else {}
+        builder = tfds_builders.prepare(name, source, data_dir, **options)
         train, test = (tfds_builders.open_split(builder, split) for split in ("train", "test"))
         fingerprint = builder.fingerprint
     counts = dict(enumerate(train.annotation_counts))
     usable = [index for index, count in counts.items() if count]
     if not usable:
         raise UserError(f"{source or name}: no training image has a boundary")
-    ids = train.ids
-    validation = [usable[i] for i in held_out([ids[index] for index in usable], share)]
+    all_ids = train.ids
+    ids, families = [all_ids[index] for index in usable], relatives.unrelated(len(usable))
+    if related and share and name == "folder":
+        families = relatives.find_families(ids, lambda index: train[usable[index]].image)
+    validation = [usable[i] for i in relatives.choose_validation(ids, families, share)]
     for index in validation:
         del counts[index]
     labelled = [(index, which) for index, count in counts.items() for which in range(count)]
     lazily: Any = grain.MapDataset.source(validation).map(train.__getitem__)
-    reserved = frozenset([*test.ids, *(ids[index] for index in validation)])
-    return Splits(train, labelled, lazily, test, reserved, fingerprint)
+    held_out = Part([all_ids[index] for index in validation], lazily)
+    return Splits(train, labelled, held_out, Part(test.ids, test), fingerprint)

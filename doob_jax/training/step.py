@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from doob_jax.models import cpu
+from doob_jax.kernels import uses_cpu_kernels
 from doob_jax.models.layers import NORM_MOMENTUM, batch_context
 from doob_jax.models.network import Variables
 from doob_jax.training.objective import Objective
@@ -85,7 +85,7 @@ def make_train_step(
             return (optax.tree.add(summed, gradients), after), terms
 
         carry = optax.tree.zeros_like(params), statistics
-        if len(keys) > 1 and (jax.default_backend() != "cpu" or cpu.takes(jnp.float32)):
+        if len(keys) > 1 and (jax.default_backend() != "cpu" or uses_cpu_kernels()):
             return jax.lax.scan(accumulate, carry, (batch, keys))
         terms = []  # inside a scan, XLA's own CPU convolutions have gradients ten times slower
         for index in range(len(keys)):

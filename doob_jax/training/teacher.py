@@ -13,14 +13,16 @@ from jax.typing import DTypeLike
 from tqdm.auto import tqdm
 
 from doob_jax import orientation
-from doob_jax.data.augment import SoftLabels
-from doob_jax.data.files import list_files, write_bytes
+from doob_jax.data.files import list_files
 from doob_jax.data.images import IMAGE_SUFFIXES, read_image
-from doob_jax.data.pipeline import Item
+from doob_jax.datasets.augment import SoftLabels
+from doob_jax.datasets.pipeline import Item
+from doob_jax.datasets.relatives import original_of
 from doob_jax.errors import UserError
 from doob_jax.inference.predictor import Predictor
 from doob_jax.inference.weights import load_model
 from doob_jax.models.network import Network
+from doob_jax.outputs import write_bytes
 from doob_jax.training.context import digest
 from doob_jax.training.splits import Splits
 
@@ -32,7 +34,8 @@ def unlabelled_photos(folder: str, splits: Splits) -> tuple[list[Path], str]:
     photos = list_files(Path(folder).expanduser(), IMAGE_SUFFIXES) if folder else []
     if folder and not photos:
         raise UserError(f"{folder}: data.unlabelled holds no images")
-    photos = [photo for photo in photos if photo.stem not in splits.reserved]
+    reserved = set(map(original_of, [*splits.validation.ids, *splits.test.ids]))
+    photos = [photo for photo in photos if original_of(photo.stem) not in reserved]
     return photos, digest(np.fromfile(photo, np.uint8) for photo in photos)
 
 

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from doob_jax.data.files import atomic_path
 from doob_jax.evaluation.summary import Summary
+from doob_jax.outputs import atomic_path
 
 # Each curve's title, and the names of its axes.
 PLOTS = {
@@ -26,18 +26,20 @@ _DASHES = ("-", "--", "-.", ":")
 def write_plots(
     summaries: Sequence[Summary], folder: Path, suffixes: Sequence[str] = (".png",)
 ) -> list[Path]:
-    """Writes a plot of each curve that any summary has, and removes older plots of the others."""
+    """Writes a plot of each curve that any summary has, and returns the files."""
     written = []
     for curve in PLOTS:
-        figure = plot(summaries, curve) if any(curve in s.curves for s in summaries) else None
-        for path in (folder / f"{curve}_curve{suffix}" for suffix in suffixes):
-            if figure is None:
-                path.unlink(missing_ok=True)
-                continue
-            with atomic_path(path) as partial:
-                figure.savefig(partial)
-            written.append(path)
+        if any(curve in summary.curves for summary in summaries):
+            figure = plot(summaries, curve)
+            written += [save(figure, folder / f"{curve}_curve{suffix}") for suffix in suffixes]
     return written
+
+
+def save(figure: Figure, path: Path) -> Path:
+    """Writes a figure atomically, and returns `path`."""
+    with atomic_path(path) as partial:
+        figure.savefig(partial)
+    return path
 
 
 def plot(summaries: Sequence[Summary], curve: str) -> Figure:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from doob_jax.data.files import write_text
 from doob_jax.data.images import write_png
 from doob_jax.inference.contours import find_contours
 from doob_jax.inference.prediction import Prediction
+from doob_jax.outputs import write_text
 from doob_jax.viz import overlay, polylines
 
 # Each kind's place in the output folder. In subfolders, they are never taken for predictions.
@@ -21,15 +21,21 @@ _PLACES = {
 }
 
 
-def view_paths(folder: Path, name: str, extras: Collection[str]) -> dict[str, Path]:
+def view_names(name: str, extras: Collection[str]) -> dict[str, str]:
     """Returns the file of the arrows picture and of each of the other kinds in `extras`."""
-    return {kind: folder / _PLACES[kind].format(name) for kind in ("arrows", *extras)}
+    return {kind: _PLACES[kind].format(name) for kind in ("arrows", *extras)}
 
 
 def write_views(
-    paths: dict[str, Path], image: np.ndarray, prediction: Prediction, threshold: float, stamp: str
+    folder: Path,
+    names: dict[str, str],
+    image: np.ndarray,
+    prediction: Prediction,
+    threshold: float,
+    stamp: str,
 ) -> None:
-    """Writes the files that `view_paths` named, starting with the one that carries `stamp`."""
+    """Writes the files that `view_names` named. The arrows picture carries `stamp`."""
+    paths = {kind: folder / name for kind, name in names.items()}
     lines = prediction.thin, prediction.tangent, threshold
     write_png(paths["arrows"], overlay.draw_arrows(image, *lines), stamp)
     if "boundary" in paths:

@@ -9,16 +9,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from doob_jax.data.files import write_text
 from doob_jax.data.images import read_image
 from doob_jax.errors import UserError
-from doob_jax.evaluation.evaluator import prepare
-from doob_jax.evaluation.folders import Case
 from doob_jax.evaluation.outcomes import Outcome, find_outcomes
+from doob_jax.evaluation.pairing import Case
 from doob_jax.evaluation.protocols import Protocol
 from doob_jax.evaluation.result import Result
 from doob_jax.evaluation.scores import Point
 from doob_jax.evaluation.summary import Summary
+from doob_jax.outputs import write_text
 from doob_jax.viz.mistakes import COLOURS, draw_mistakes
 
 SHOWN = 4  # of the worst images, and of the best
@@ -81,8 +80,7 @@ def write_report(
 
 
 def _example(case: Case, photo_path: Path | None, point: Point, protocol: Protocol) -> str:
-    maps, truth = case.read(protocol)
-    problem = prepare(protocol, *maps, truth)
+    problem = case.pose(protocol)
     outcomes = find_outcomes(problem, point.threshold, protocol.thin)
     caption = (
         f"{case.name}: F {point.f:.3f}, recall {point.recall:.3f}, "

@@ -7,7 +7,6 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from doob_jax.data.files import atomic_path
 from doob_jax.evaluation.scores import Curve
 from doob_jax.evaluation.summary import Summary
 from doob_jax.viz import curves
@@ -21,7 +20,7 @@ def plot_curves(methods: dict[str, Curve], path: Path) -> None:
     ]
     figure = curves.plot(summaries, "boundary")
     figure.axes[0].legend(loc="upper right", fontsize=7)  # these curves run through the lower left
-    _save(figure, path)
+    curves.save(figure, path)
 
 
 def plot_windows(scores: dict[int, float], per_frame: float, path: Path) -> None:
@@ -31,7 +30,7 @@ def plot_windows(scores: dict[int, float], per_frame: float, path: Path) -> None
     axes.plot(list(scores), list(scores.values()), "o-", label="mean over the window")
     axes.axhline(per_frame, color="0.5", linestyle="--", label="every frame on its own")
     axes.legend()
-    _save(figure, path)
+    curves.save(figure, path)
 
 
 def plot_importance(importance: dict[str, float], path: Path) -> None:
@@ -43,9 +42,4 @@ def plot_importance(importance: dict[str, float], path: Path) -> None:
     axes.barh(names, list(importance.values()), color=[colours[group] for group in groups])
     axes.invert_yaxis()
     axes.legend(handles=[Patch(color=colour, label=group) for group, colour in colours.items()])
-    _save(figure, path)
-
-
-def _save(figure: Figure, path: Path) -> None:
-    with atomic_path(path) as partial:
-        figure.savefig(partial)
+    curves.save(figure, path)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from doob_jax import outputs
 from doob_jax.data import files, images
 from doob_jax.errors import UserError
 
@@ -147,7 +148,7 @@ def test_id_lists_as_editors_save_them(tmp_path):
 
 def test_folders_as_archives_leave_them(tmp_path):
     for name in "x/f10.JPG", "x/f2.png", "x/._f2.png", "x/.DS_Store", "__MACOSX/x/._f2.png":
-        files.write_text(tmp_path / name, "")
+        outputs.write_text(tmp_path / name, "")
     found = files.gather_files([tmp_path, tmp_path / "x/f2.png"], images.IMAGE_SUFFIXES)
     assert [path.name for path in found] == ["f2.png", "f10.JPG"]
     assert files.find_root(tmp_path, "f2.png") == tmp_path / "x"
@@ -155,8 +156,8 @@ def test_folders_as_archives_leave_them(tmp_path):
 
 
 def test_a_failed_write_keeps_the_old_file_and_names_it(tmp_path):
-    files.write_text(tmp_path / "a.txt", "old")
-    with pytest.raises(OSError, match="a.txt"), files.atomic_path(tmp_path / "a.txt") as partial:
+    outputs.write_text(tmp_path / "a.txt", "old")
+    with pytest.raises(OSError, match="a.txt"), outputs.atomic_path(tmp_path / "a.txt") as partial:
         partial.write_text("ne")
         raise OSError(28, "No space left on device")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -9,23 +9,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from doob_jax.cli import main
 from doob_jax.data.annotations import write_annotations
 from doob_jax.data.images import write_png
 from doob_jax.data.predictions import write_prediction
 from doob_jax.errors import UserError
-from doob_jax.evaluation.folders import find_photos, pair_files, usual_protocol
 from doob_jax.evaluation.outcomes import Outcome
+from doob_jax.evaluation.pairing import find_photos, pair_files, usual_protocol
 from doob_jax.inference.prediction import Prediction
 from doob_jax.viz.mistakes import COLOURS, draw_mistakes
 from tests.data.test_annotation_files import save_v5
+from tests.helpers import doob, listing
 from tests.piod_files import TEST, write_piod
 
 AWKWARD = "=cmd <img src=x> & $\\é$"
-
-
-def doob(*arguments):
-    main([str(argument) for argument in arguments])
 
 
 def predict(folder, name, annotation):
@@ -96,7 +92,7 @@ def test_names_stay_text_and_an_earlier_result_is_replaced_whole(tmp_path, piod)
     for folder in (AWKWARD, "truth"):
         write_png(tmp_path / folder / f"{AWKWARD}.png", marks)
     doob("evaluate", tmp_path / AWKWARD, tmp_path / "truth", "--out", tmp_path / "out")
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+    assert set(listing(tmp_path / "out")) == {
         *("eval_bdry.txt", "eval_bdry_thr.txt", "eval_bdry_img.txt"),
         *("metrics.json", "per_image.csv", "boundary_curve.png", "report.html"),
     }
@@ -127,13 +123,13 @@ def test_truth_and_photos_are_found(tmp_path, piod, labels, photos, given):
     (root / labels / "._2009_000003.h5").touch()
     shutil.copytree(tmp_path / "piod/JPEGImages", root / photos)
     (case,), _, unscored = pair_files(tmp_path / "found", root / given)
-    assert case == (
+    assert case[:3] == (
         "2009_000001",
         tmp_path / "found/2009_000001.npz",
         root / labels / f"{case.name}.h5",
     )
     assert unscored == 2
-    assert find_photos(case.truth.parent)[case.name].parent == root / photos
+    assert find_photos([case])[case.name].parent == root / photos
 
 
 def test_piods_training_images_are_left_out(tmp_path, piod):

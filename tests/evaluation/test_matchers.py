@@ -7,9 +7,10 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from doob_jax.errors import UserError
-from doob_jax.evaluation import Annotation, Evaluator, bits, device, host
-from doob_jax.evaluation.counts import Counts
-from doob_jax.evaluation.problem import pose
+from doob_jax.evaluation import Annotation, Evaluator
+from doob_jax.evaluation.matching import assignment, bits, device, host
+from doob_jax.evaluation.matching.counts import Counts
+from doob_jax.evaluation.matching.problem import pose
 
 LEVELS = np.float32([0.1, 0.3, 0.5, 0.7, 0.9])
 device_pairs = jax.jit(device._pair_up)
@@ -131,8 +132,18 @@ def test_totals_of_long_full_runs():
 
 def test_sizes_past_the_limits_are_refused():
     marks = np.indices((600, 800))[0] % 2
-    with pytest.raises(UserError, match="big: 240,000 true pixels .* past the limits"):
-        Evaluator(tolerance=0.05).add("big", marks, None, marks)
+    with pytest.raises(UserError, match="big: 8.*,.*,.* pairs .* past the limit"):
+        Evaluator(tolerance=0.05).add("big", marks, None, marks, suppressed=True)
+    with pytest.raises(UserError, match="far: .* tolerance of 141 pixels are past the limits"):
+        Evaluator(tolerance=0.1).add("far", np.eye(1000), None, np.eye(1000))
     line = np.eye(240, 320, dtype=bool)
     with pytest.raises(UserError, match="wide: too large for the device matcher"):
         Evaluator("doobnet", 5, "device", tolerance=0.1).add("wide", line, None, line)
+
+
+def test_a_full_heap_keeps_each_nodes_shortest_way():
+    distance = np.int32([5, 2, 9])
+    ways = sorted([(7, 0), (5, 0), (2, 1), (3, 1), (9, 2), (11, 2)])
+    heap = np.int64([length << 32 | node for length, node in ways])
+    assert assignment._drop_outdated(heap, distance) == 3
+    assert heap[0] == 2 << 32 | 1 and {*(heap[:3] & 0xFF)} == {0, 1, 2}

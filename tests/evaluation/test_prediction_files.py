@@ -4,7 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from doob_jax.data.predictions import find_predictions, read_prediction, write_prediction
+from doob_jax.data.predictions import (
+    find_predictions,
+    read_for_scoring,
+    read_prediction,
+    write_prediction,
+)
 from doob_jax.errors import UserError
 from doob_jax.inference.prediction import Prediction
 from tests.data.test_annotation_files import save_v5, save_v73
@@ -20,7 +25,7 @@ def test_our_files_come_back_exactly(tmp_path, suffix):
     write_prediction(path, Prediction(BOUNDARY, THETA, BOUNDARY / 2, -THETA))
     assert list(tmp_path.iterdir()) == [path]
     np.testing.assert_array_equal(read_prediction(path), (BOUNDARY, THETA))
-    np.testing.assert_array_equal(read_prediction(path, suppressed=True), (BOUNDARY / 2, THETA))
+    np.testing.assert_array_equal(read_for_scoring(path)[0], (BOUNDARY / 2, THETA))
 
 
 def test_our_npz_is_plain_numpy_with_a_version(tmp_path):
@@ -29,7 +34,7 @@ def test_our_npz_is_plain_numpy_with_a_version(tmp_path):
         assert {k: v.dtype for k, v in arrays.items()} == dict.fromkeys(Prediction._fields, "f4")
     with zipfile.ZipFile(path, "a") as archive:
         archive.comment += b"0"
-    with pytest.raises(UserError, match="a.npz: written by a newer"):
+    with pytest.raises(UserError, match="a.npz: has format 10, from a newer"):
         read_prediction(path)
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from doob_jax.errors import UserError
 from doob_jax.evaluation import Annotation, Evaluator
-from doob_jax.evaluation.folders import Case, pair_files
+from doob_jax.evaluation.matching.problem import pose
 from doob_jax.evaluation.outcomes import Outcome, find_outcomes
-from doob_jax.evaluation.problem import pose
+from doob_jax.evaluation.pairing import Case, pair_files
 from doob_jax.evaluation.scores import Curve
 
 SHAPE = (200, 200)  # the tolerance is 2.12 pixels

@@ -95,7 +95,7 @@ def test_bad_weights_files_are_named(model, tmp_path):
     with pytest.raises(UserError, match="weights.safetensors: damaged"):
         doob_jax.load(path)
     safetensors.numpy.save_file({"weight": np.zeros(1)}, path)
-    with pytest.raises(UserError, match="not the weights of a doob_jax image model"):
+    with pytest.raises(UserError, match="not the weights of a doob_jax model"):
         doob_jax.load(path)
     header = {"doob_jax": json.dumps({"format_version": 2, "architecture": {}})}
     safetensors.numpy.save_file({}, path, header)

@@ -8,19 +8,20 @@ import safetensors.numpy
 from doob_jax.errors import UserError
 from doob_jax.models.dinov2 import cubic_weights, load_dinov2
 from doob_jax.models.network import Architecture, initialise, load_context
+from tests.helpers import optional, unavailable
 from tests.tiny import write_dinov2
 
 
 @pytest.mark.parametrize("checkpoint", ["tiny", "facebook/dinov2-small"])
 def test_activations_agree_with_transformers(checkpoint, tmp_path):
-    torch = pytest.importorskip("torch")
-    transformers = pytest.importorskip("transformers")
+    torch = optional("torch")
+    transformers = optional("transformers")
     if checkpoint == "tiny":
         checkpoint = str(write_dinov2(tmp_path))
     try:
         module, variables = load_dinov2(checkpoint)
     except UserError as error:
-        pytest.skip(str(error))
+        unavailable(str(error))
     config = transformers.Dinov2Config(
         hidden_size=module.width,
         num_hidden_layers=module.depth,

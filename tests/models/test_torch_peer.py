@@ -11,8 +11,9 @@ from doob_jax.models.pretrained import load_encoder
 from doob_jax.models.resnet import ResNet
 from doob_jax.models.vgg import VGG16
 from doob_jax.training.objective import Objective
+from tests.helpers import optional, unavailable
 
-torch = pytest.importorskip("torch")
+torch = optional("torch")
 
 from benchmarks import torch_doobnet  # noqa: E402
 from benchmarks.networks import random_images, random_variables  # noqa: E402
@@ -98,7 +99,7 @@ def test_pretrained_encoder_agrees_with_timm(name, encoder):
     try:
         import timm
     except (ImportError, RuntimeError) as error:  # also a torchvision built for another PyTorch
-        pytest.skip(f"timm does not import: {error}")
+        unavailable(f"timm does not import: {error}")
     x = np.random.default_rng(0).standard_normal((1, 64, 96, 3), np.float32)
     flags = () if isinstance(encoder, VGG16) else (False,)
     shapes = jax.eval_shape(lambda: encoder.init(jax.random.key(0), x, *flags))
@@ -107,7 +108,7 @@ def test_pretrained_encoder_agrees_with_timm(name, encoder):
     except UserError as error:
         if "Could not download" not in str(error):
             raise
-        pytest.skip(str(error))
+        unavailable(str(error))
     apply = jax.jit(lambda variables: encoder.apply(variables, x, *flags))
     maps = apply({key: loaded[key]["encoder"] for key in loaded})
     reference = timm.create_model(name, pretrained=True, features_only=True).eval()

@@ -6,11 +6,11 @@ import pytest
 
 from doob_jax import orientation
 from doob_jax.data.annotations import Annotation
-from doob_jax.data.augment import Augmentation, SoftLabels, random_crop
-from doob_jax.data.examples import Example
-from doob_jax.data.pipeline import Layout, TrainingSet, annotated_items, batches
-from doob_jax.data.scenes import Scenes
-from doob_jax.training.splits import held_out, open_splits
+from doob_jax.datasets.augment import Augmentation, SoftLabels, random_crop
+from doob_jax.datasets.examples import Example
+from doob_jax.datasets.pipeline import Layout, TrainingSet, annotated_items, batches
+from doob_jax.datasets.scenes import Scenes
+from doob_jax.training.splits import open_splits
 from doob_jax.training.teacher import unlabelled_photos
 
 
@@ -97,16 +97,9 @@ def test_views_bound_the_distinct_crops():
 
 def test_validation_images_never_train(tmp_path):
     splits = open_splits("scenes", "", "", 0.01)
-    held = {example.id for example in splits.validation}
+    held = {example.id for example in splits.validation.examples}
     assert len(held) == 10
     assert not held & {splits.train.ids[index] for index, _ in splits.labelled}
-    for name in (min(held), splits.test.ids[0], "other"):
+    for name in (min(held), splits.test.ids[0], f"{max(held)}_flip", "other"):
         (tmp_path / f"{name}.png").touch()
     assert unlabelled_photos(str(tmp_path), splits)[0] == [tmp_path / "other.png"]
-
-
-def test_held_out_shares_nest_and_leave_something_to_train_on():
-    ids = [str(number) for number in range(100)]
-    assert set(held_out(ids, 0.1)) < set(held_out(ids, 0.2))
-    assert [len(held_out(ids[:count], 0.1)) for count in (1, 2, 100)] == [0, 1, 10]
-    assert held_out(ids, 0) == []

@@ -1,6 +1,8 @@
 """Whole runs: learning, resuming, refusing, fine-tuning and distilling."""
 
 import json
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -12,11 +14,17 @@ import pytest
 
 import doob_jax
 from doob_jax import main
+from doob_jax.data.annotations import write_annotations
 from doob_jax.data.images import write_png
-from doob_jax.data.scenes import make_scene
+from doob_jax.data.labels.masks import from_masks
+from doob_jax.datasets.scenes import make_scene
 from doob_jax.errors import UserError
+from doob_jax.evaluation import Evaluator
 from doob_jax.inference.weights import load_model
+from doob_jax.outputs import write_text
 from doob_jax.training.loop import CACHE
+from doob_jax.training.splits import open_splits
+from tests.helpers import doob, listing, start_doob
 from tests.piod_files import write_piod
 from tests.tiny import TINY, write_dinov2
 
@@ -28,6 +36,14 @@ def train(workdir, *overrides):
 
 def scores(workdir):
     return json.loads((workdir / "metrics.json").read_text())
+
+
+def score_as_a_user(workdir, examples, count):
+    predictor, evaluator = doob_jax.load(workdir), Evaluator()
+    for name, image, truth in map(examples.__getitem__, range(count)):
+        found = predictor(image)
+        evaluator.add(name, found.thin, found.orientation, truth, suppressed=True)
+    return evaluator.result()
 
 
 LONG = ("train.steps=150", "train.checkpoint_every=10")
@@ -49,7 +65,11 @@ def test_a_run_learns_and_leaves_its_results(finished, tmp_path):
     (events,) = (finished / "tensorboard").iterdir()
     for tag in (b"train/loss", b"validation/occlusion_ods", b"validation/image0"):
         assert tag in events.read_bytes()
-    assert 0 < doob_jax.load(finished).threshold < 1
+    validation, thresholds = open_splits("scenes", "", "", 0.01).validation.examples, set()
+    for workdir in tmp_path, finished:
+        thresholds.add(threshold := doob_jax.load(workdir).threshold)
+        assert threshold == score_as_a_user(workdir, validation, 3).best_threshold
+    assert len(thresholds) == 2
 
 
 def test_a_killed_run_ends_with_the_same_weights(finished, tmp_path):
@@ -62,6 +82,120 @@ def test_a_killed_run_ends_with_the_same_weights(finished, tmp_path):
     assert process.returncode == -signal.SIGKILL
     assert not (tmp_path / "checkpoints" / "150").exists()
     assert train(tmp_path, *LONG) == (finished / "model.safetensors").read_bytes()
+
+
+def test_sigterm_saves_and_stops_and_a_second_run_meanwhile_is_refused(finished, tmp_path):
+    overrides = [*TINY, *(f"--config.{override}" for override in LONG)]
+    command = ["train", "--config", "smoke", "--workdir", tmp_path, *overrides]
+    rare = ["--config.train.checkpoint_every=1000", "--config.data.workers=1"]
+    process = start_doob(*command, *rare, start_new_session=True)
+    while process.poll() is None and not any(
+        b"train/loss" in path.read_bytes() for path in tmp_path.glob("tensorboard/*")
+    ):
+        time.sleep(0.01)
+    os.killpg(process.pid, signal.SIGSTOP)
+    try:
+        with pytest.raises(SystemExit, match="another run is using it"):
+            doob(*command)
+    finally:
+        os.killpg(process.pid, signal.SIGTERM)  # as Slurm does, to the input workers too
+        os.killpg(process.pid, signal.SIGCONT)
+    printed, errors = process.communicate(timeout=200)
+    (saved,) = (tmp_path / "checkpoints").iterdir()
+    assert process.returncode == 143 and "Traceback" not in errors
+    assert f"Stopped at step {saved.name}" in printed and 20 <= int(saved.name) < 150
+    assert train(tmp_path, *LONG) == (finished / "model.safetensors").read_bytes()
+
+
+def test_a_truncated_checkpoint_gives_way_to_the_one_before(finished, tmp_path, caplog):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+
+    def truncate(step):
+        files = (path for path in (tmp_path / "checkpoints" / step).rglob("*") if path.is_file())
+        os.truncate(max(files, key=lambda path: path.stat().st_size), 1000)
+
+    truncate("150")
+    assert train(tmp_path, *LONG) == (finished / "model.safetensors").read_bytes()
+    assert "150: is damaged, so the run resumes from step 140" in caplog.text
+    truncate("140")
+    truncate("150")
+    with pytest.raises(UserError, match="every checkpoint is damaged"):
+        train(tmp_path, *LONG)
+
+
+def test_a_failed_write_gives_one_message(tmp_path):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))"
+    process = start_doob("train", "--config=smoke", "--workdir", tmp_path, *TINY, before=limit)
+    lines = process.communicate(timeout=200)[1].splitlines()
+    (message,) = (line for line in lines if line and not line.startswith("train:"))
+    assert process.returncode == 1 and "checkpoint cannot be written (File too large)" in message
+
+
+@pytest.mark.parametrize("change", ["optimiser.learning_rate=0.001", "train.batch_size=3"])
+def test_a_finished_run_takes_another_recipe_only_for_more_steps(finished, tmp_path, change):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    key, value = change.split("=")
+    with pytest.raises(UserError, match=f"has finished.*{key} was .* and is {value}"):
+        train(tmp_path, *LONG, change)
+    assert (tmp_path / "config.json").read_text() == (finished / "config.json").read_text()
+    train(tmp_path, "train.steps=152", change)
+    first, second = json.loads((tmp_path / "config.json").read_text())["history"]
+    assert [(each["from_step"], each["to_step"]) for each in (first, second)] == [
+        (0, 150),
+        (150, 152),
+    ]
+    assert first[key] != second[key] == float(value)
+    shutil.rmtree(tmp_path / "checkpoints")  # the model alone is a finished run too
+    with pytest.raises(UserError, match="has finished"):
+        train(tmp_path, "train.steps=152")
+
+
+@pytest.mark.parametrize(
+    "name", ["config.json", "metrics.json", "eval_bdry.txt", "validation/per_image.csv"]
+)
+def test_a_user_s_files_in_the_workdir_are_refused_before_training(tmp_path, name):
+    write_text(tmp_path / name, '{"mine": 1}')
+    with pytest.raises(UserError, match=f"{name}: was not written by this command"):
+        train(tmp_path)
+    assert listing(tmp_path) == [name] and (tmp_path / name).read_text() == '{"mine": 1}'
+
+
+def test_a_bucket_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for where in (
+        ["--workdir=gs://bucket/run"],
+        ["--config.data.dir=s3://b", "--config.data.name=piod"],
+    ):
+        with pytest.raises(SystemExit, match="://b.* must be a folder on a disk"):
+            doob("train", "--config=smoke", *where)
+    assert not list(tmp_path.iterdir())
+
+
+def large_photos(folder, size):
+    """Writes two bright grids of `size` with their labels, and returns the overrides for them."""
+    ids = np.zeros(size, np.uint8)
+    for top, left in np.ndindex(4, 6):
+        ids[size[0] // 4 * top :, size[1] // 6 * left :][20 : size[0] // 6, 20 : size[1] // 8] = 1
+    truth = from_masks(ids)
+    write_png(folder / "images/a.png", ids * 200)
+    write_annotations(folder / "labels/a.h5", [truth])
+    for part, suffix in ("images", "png"), ("labels", "h5"):
+        os.link(folder / part / f"a.{suffix}", folder / part / f"b.{suffix}")
+    return ["data.name=folder", f"data.source={folder}", f"data.dir={folder / 'built'}"]
+
+
+def test_labels_of_24_megapixels_are_scored_on_the_contours_delivered(finished, tmp_path):
+    data = large_photos(tmp_path / "data", (4000, 6000))
+    train(tmp_path / "run", *data, f"train.init={finished}", "train.steps=0", "model.area=40000")
+    assert scores(tmp_path / "run")["boundary"]["ods"] > 0.6
+
+
+def test_the_model_is_saved_though_scoring_fails(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("doob_jax.evaluation.matching.problem.MAX_RADIUS", 0)
+    with pytest.raises(UserError, match="model.safetensors is saved, but cannot be scored"):
+        train(tmp_path, "train.validate_every=2")
+    assert "Step 2 is not validated" in caplog.text
+    assert load_model(tmp_path).architecture.widths == (8, 8)
 
 
 def test_another_config_is_refused_by_key(finished):
@@ -92,9 +226,16 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_checkpoint(tmp_path)
     assert train(tmp_path, "train.steps=2") == good
 
 
-def test_fine_tuning_starts_from_the_model(finished, tmp_path):
+def test_fine_tuning_starts_from_the_model(finished, tmp_path, capsys):
     train(tmp_path / "same", f"train.init={finished}", "train.steps=0")
     assert scores(tmp_path / "same")["occlusion"] == scores(finished)["occlusion"]
+    train(tmp_path / "tuned", f"train.init={finished}", "optimiser.learning_rate=0.1")
+    start, own = (scores(tmp_path / "tuned" / part) for part in ("validation/start", "validation"))
+    assert start == scores(finished / "validation") != own
+    assert (
+        f"where it started, 3 images: boundary ODS {start['boundary']['ods']:.3f}"
+        in capsys.readouterr().out
+    )
     with pytest.raises(UserError, match="model.widths"):
         train(tmp_path / "other", f"train.init={finished}", "model.widths=(4, 4)")
 
@@ -130,4 +271,14 @@ def test_the_piod_config_trains_doobnet_on_piod_s_layout(tmp_path):
     test_ids = (tmp_path / "piod" / "val_doc_2010.txt").read_text().split()
     assert scores(tmp_path / "run")["images"] == len(test_ids)
     assert (tmp_path / "run" / "test_ids.txt").read_text().split() == sorted(test_ids)
-    assert 0 <= scores(tmp_path / "run")["occlusion"]["ods"] <= 1
+    doob(
+        "predict",
+        tmp_path / "piod/JPEGImages",
+        "--model",
+        tmp_path / "run",
+        "--out",
+        tmp_path / "p",
+    )
+    doob("evaluate", tmp_path / "p", tmp_path / "piod", "--out", tmp_path / "result")
+    by_hand = scores(tmp_path / "result")["boundary"]
+    assert scores(tmp_path / "run")["boundary"] == by_hand and by_hand["ods"] > 0

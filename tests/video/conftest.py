@@ -2,7 +2,7 @@ import pytest
 from clips import colourful_is_nearer, write_set
 
 from doob_jax.training.config import load_config
-from doob_jax.video import experiment
+from doob_jax.video.experiment import run as experiment
 
 SMALL = [
     "--config.train.edgelets.trees=10",

@@ -15,10 +15,12 @@ from doob_jax.cli import main
 from doob_jax.data.images import read_map, write_png
 from doob_jax.data.video_files import VideoReader
 from doob_jax.errors import UserError
-from doob_jax.video import pipeline, process
-from doob_jax.video.model import DEFAULT
-from doob_jax.video.truth import borders, dilate
+from doob_jax.video import process
+from doob_jax.video.experiment.truth import borders, dilate
+from doob_jax.video.stages import pipeline
+from doob_jax.video.stages.model import DEFAULT
 from doob_jax.viz.video_overlay import draw_frame
+from tests.helpers import listing
 
 
 @pytest.fixture
@@ -32,10 +34,6 @@ def doob(video_workdir, monkeypatch):
     return lambda source, out, *rest: main(
         ["video", str(source), "--out", str(out), "--model", str(video_workdir), *rest]
     )
-
-
-def listing(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
 
 
 def results(count):
@@ -137,11 +135,11 @@ def test_a_truncated_file_is_reported_and_its_first_frames_are_kept(doob, tmp_pa
 def test_inputs_and_other_files_are_never_replaced(doob, tmp_path):
     write_png(tmp_path / "boundaries" / "00000.png", pattern(0))
     clip = write_video(tmp_path / "clip.mp4", frames_of(0, 1))
-    with pytest.raises(SystemExit, match="not an earlier result"):
+    with pytest.raises(SystemExit, match="00000.png: was not written by this command"):
         doob(clip, tmp_path)
-    with pytest.raises(SystemExit, match="would replace the input"):
+    with pytest.raises(SystemExit, match="is an input"):
         doob(tmp_path / "boundaries", tmp_path)
-    with pytest.raises(SystemExit, match="would replace the input"):
+    with pytest.raises(SystemExit, match="is an input"):
         doob(clip.rename(tmp_path / "overlay.mp4"), tmp_path)
     assert listing(tmp_path) == results(1)
     assert np.array_equal(list(VideoReader(tmp_path / "boundaries")), [pattern(0)])
@@ -153,7 +151,7 @@ def test_an_interrupted_run_leaves_the_earlier_results(doob, tmp_path, monkeypat
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("doob_jax.video.export.draw_frame", interrupt)
+    monkeypatch.setattr("doob_jax.video.stages.export.draw_frame", interrupt)
     with pytest.raises(SystemExit):
         doob(write_video(tmp_path / "b.mp4", frames_of(0, 4)), tmp_path / "out")
     assert listing(tmp_path / "out") == results(2)

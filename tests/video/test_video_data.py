@@ -11,7 +11,7 @@ import tfds_builders
 from doob_jax.data import video_files
 from doob_jax.data.images import write_png
 from doob_jax.data.video_files import VideoReader, video_writer
-from doob_jax.data.video_sets import NO_CLASS, NO_FOLD, NO_OBJECT, assign_folds, find_clips
+from doob_jax.datasets.video_sets import NO_CLASS, NO_FOLD, NO_OBJECT, assign_folds, find_clips
 from doob_jax.errors import UserError
 
 FORMATS = [

@@ -7,14 +7,17 @@ import pytest
 import safetensors.numpy
 from clips import colourful_is_nearer, frames_of, moving_disc, write_set
 
-from doob_jax.data.video_sets import LabelledFrame, assign_folds
+from doob_jax.datasets.video_sets import LabelledFrame, assign_folds
 from doob_jax.errors import UserError
-from doob_jax.video import experiment, process, report
-from doob_jax.video.forest import Growth
-from doob_jax.video.model import load_model, save_model
-from doob_jax.video.settings import Settings
-from doob_jax.video.store import store_frames
-from doob_jax.video.training import Recipe, Trainer
+from doob_jax.video import process
+from doob_jax.video.experiment import report
+from doob_jax.video.experiment import run as experiment
+from doob_jax.video.experiment.store import store_frames
+from doob_jax.video.experiment.training import Recipe, Trainer
+from doob_jax.video.stages.forest import Growth
+from doob_jax.video.stages.model import load_model, save_model
+from doob_jax.video.stages.settings import Settings
+from tests.helpers import listing
 
 
 def test_the_experiment_learns_and_writes_every_table(video_workdir):
@@ -84,14 +87,11 @@ def test_geometric_features_come_from_a_classifier_that_never_saw_their_fold(tra
 def test_the_papers_method_alone_trains_without_classes_or_an_image_model(small_config, tmp_path):
     source = write_set(tmp_path / "set", videos=5, length=3, classes=False)
     overrides = ["--config.model.image_model=", "--config.eval.cross_validate=False"]
-    (tmp_path / "run").mkdir()
-    (tmp_path / "run" / "config.json").write_text('{"task": "video"}')
-    (tmp_path / "run" / "tables.md").write_text("of an earlier run")
     experiment.run(small_config(source, *overrides), tmp_path / "run")
-    assert sorted(p.name for p in (tmp_path / "run").iterdir()) == [
-        "config.json",
-        "model.safetensors",
-    ]
+    assert listing(tmp_path / "run") == ["config.json", "model.safetensors"]
+    with pytest.raises(UserError, match="train.edgelets.trees was 10 and is 4"):
+        other = small_config(source, *overrides, "--config.train.edgelets.trees=4")
+        experiment.run(other, tmp_path / "run")
     assert load_model(tmp_path / "run").geometry is None
     last = list(process(frames_of(9, 3), tmp_path / "run"))[-1]
     assert last.boundary.max() > 0.5
@@ -118,11 +118,11 @@ def test_bad_configs_are_refused(small_config, tmp_path, override, message):
 
 def test_another_kind_of_model_is_neither_loaded_nor_replaced(small_config, tmp_path):
     safetensors.numpy.save_file({"kernel": np.zeros(3)}, tmp_path / "model.safetensors")
-    with pytest.raises(UserError, match="not from a video run; choose another --workdir"):
+    with pytest.raises(UserError, match="safetensors: was not written by .* --workdir"):
         experiment.run(small_config(tmp_path), tmp_path)
-    with pytest.raises(UserError, match="model.safetensors: not a video model"):
+    with pytest.raises(UserError, match="model.safetensors: is not .* video model is needed"):
         load_model(tmp_path)
-    with pytest.raises(UserError, match="fast is an image model"):
+    with pytest.raises(UserError, match="fast.safetensors: is an image model"):
         load_model("fast")
 
 
@@ -131,7 +131,7 @@ def test_a_damaged_model_is_refused(video_workdir, tmp_path):
     save_model(path, model)
     assert path.read_bytes() == (video_workdir / "model.safetensors").read_bytes()
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(UserError, match="video.safetensors: cannot be read"):
+    with pytest.raises(UserError, match="video.safetensors: damaged"):
         load_model(path)
     looping = model.classifier.unary._replace(children=model.classifier.unary.children * 0)
     save_model(path, model._replace(classifier=model.classifier._replace(unary=looping)))

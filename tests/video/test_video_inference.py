@@ -7,12 +7,12 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeRegressor
 
-from doob_jax.video import forest, mrf
-from doob_jax.video.classifier import infer
-from doob_jax.video.flow import Link
-from doob_jax.video.scoring import FrameScorer
-from doob_jax.video.smoothing import smooth
-from doob_jax.video.truth import make_truth
+from doob_jax.video.experiment.scoring import FrameScorer
+from doob_jax.video.experiment.truth import make_truth
+from doob_jax.video.stages import forest, mrf
+from doob_jax.video.stages.classifier import infer
+from doob_jax.video.stages.flow import Link
+from doob_jax.video.stages.smoothing import smooth
 
 
 def brute_force(unary, pairs, potentials):

@@ -7,17 +7,23 @@ import pytest
 from clips import SHAPE, colourful_is_nearer, frames_of, moving_disc, pattern
 from scipy import ndimage
 
-from doob_jax.data.video_sets import NO_CLASS, NO_OBJECT
-from doob_jax.video import flow
-from doob_jax.video.analysis import measure
-from doob_jax.video.classifier import all_features
-from doob_jax.video.edgelets import find_edgelets, supervoxel_ids
-from doob_jax.video.flow import Link, with_flow
-from doob_jax.video.flow_cues import CUES, flow_cues, independent_motion
-from doob_jax.video.keyframes import KeyFrames
-from doob_jax.video.painting import Stabiliser, enlarge, paint, paint_normals
-from doob_jax.video.supervoxels import CHUNK, with_supervoxels
-from doob_jax.video.truth import borders, dilate, edgelet_targets, make_truth, region_targets
+from doob_jax.datasets.video_sets import NO_CLASS, NO_OBJECT
+from doob_jax.video.experiment.truth import (
+    borders,
+    dilate,
+    edgelet_targets,
+    make_truth,
+    region_targets,
+)
+from doob_jax.video.stages import flow
+from doob_jax.video.stages.analysis import measure
+from doob_jax.video.stages.classifier import all_features
+from doob_jax.video.stages.edgelets import find_edgelets, supervoxel_ids
+from doob_jax.video.stages.flow import Link, with_flow
+from doob_jax.video.stages.flow_cues import CUES, flow_cues, independent_motion
+from doob_jax.video.stages.keyframes import KeyFrames
+from doob_jax.video.stages.painting import Stabiliser, enlarge, paint, paint_normals
+from doob_jax.video.stages.supervoxels import CHUNK, with_supervoxels
 
 GREY = pattern(0)[..., 0].copy()
 INSIDE = np.s_[8:-8, 8:-8]

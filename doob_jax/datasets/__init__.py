@@ -1,0 +1,1 @@
+"""Data sets: their layouts and splits, augmentation, the input pipeline and generated scenes."""

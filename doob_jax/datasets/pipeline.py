@@ -1,0 +1,121 @@
+"""The Grain input pipeline. A batch is a pure function of the seed and its position."""
+
+import dataclasses
+import functools
+import itertools
+import signal
+from collections.abc import Generator, Sequence
+from typing import NamedTuple
+
+import cv2
+import grain
+import numpy as np
+
+from doob_jax.data.annotations import Annotation
+from doob_jax.datasets.augment import Augmentation, Crop, SoftLabels, random_crop
+from doob_jax.datasets.examples import Example
+from doob_jax.datasets.scale import working_scale
+
+Batch = dict[str, np.ndarray]
+
+
+class Item(NamedTuple):
+    """An image with one set of labels. An epoch takes one crop of each item."""
+
+    image_index: int  # the same for all of an image's items
+    image: np.ndarray
+    labels: Annotation | SoftLabels
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingSet:
+    """An endless, seeded stream of crops, reshuffled every epoch."""
+
+    items: grain.MapDataset  # of `Item`
+    augmentation: Augmentation = Augmentation()
+    area: int = 0  # see `working_scale`
+    views: int = 0  # distinct crops of each image; 0 for a new one every time
+    seed: int = 0
+
+    def crops(self) -> grain.MapDataset:
+        """Returns the stream of `Crop`s, with random access."""
+        return self.items.shuffle(self.seed).repeat().map_with_index(self._crop)
+
+    def _crop(self, position: int, item: Item) -> Crop:
+        rng = np.random.default_rng([self.seed, position])
+        if self.views:  # an image's annotations share its views
+            view = int(rng.integers(self.views))
+            rng = np.random.default_rng([self.seed, item.image_index, view])
+        height, width, _ = item.image.shape
+        scale = working_scale(height, width, self.area)
+        if not self.area:
+            scale = max(scale, self.augmentation.crop / min(height, width))
+        return random_crop(item.image, item.labels, scale, self.augmentation, rng)
+
+
+def annotated_items(
+    examples: Sequence[Example], chosen: Sequence[tuple[int, int]]
+) -> grain.MapDataset:
+    """Returns an `Item` for each (index of an example, which of its non-empty annotations)."""
+
+    def read(choice: tuple[int, int]) -> Item:
+        index, which = choice
+        _, image, annotations = examples[index]
+        return Item(index, image, [each for each in annotations if each.boundary.any()][which])
+
+    return grain.MapDataset.source(chosen).map(read)
+
+
+class Layout(NamedTuple):
+    """How one update's examples are laid out, and which of them this host reads."""
+
+    accumulate: int  # micro-batches in an update
+    batch_size: int  # examples in a micro-batch, over all hosts
+    rows: range  # this host's rows of a micro-batch; those from `batch_size` on are padding
+
+
+def _gather(crops: grain.MapDataset, layout: Layout, position: int) -> Batch:
+    accumulate, batch_size, rows = layout
+    found = {
+        (micro, slot): crops[position + micro * batch_size + rows[slot]]
+        for micro, slot in np.ndindex(accumulate, len(rows))
+        if rows[slot] < batch_size
+    }
+    model = found.get((0, 0)) or crops[0]  # a host may hold nothing but padding
+    batch = {
+        name: np.zeros((accumulate, len(rows), *array.shape), array.dtype)
+        for name, array in model._asdict().items()
+        if array is not None
+    }
+    for (place, crop), name in itertools.product(found.items(), batch):
+        batch[name][place] = getattr(crop, name)
+    return batch
+
+
+def batches(
+    training_set: TrainingSet, layout: Layout, position: int, count: int, workers: int = 0
+) -> Generator[Batch]:
+    """Yields `count` batches, starting `position` examples into the stream.
+
+    A batch holds `Crop`'s fields, each with leading axes [accumulate, rows]. Padding has no valid
+    pixel. `workers` is a count of processes; with 0, one thread reads ahead.
+    """
+    stride = layout.accumulate * layout.batch_size
+    starts = grain.MapDataset.range(position, position + count * stride, stride)
+    gather = functools.partial(_gather, training_set.crops(), layout)
+    stream = starts.map(gather).to_iter_dataset(grain.ReadOptions(1, prefetch_buffer_size=2))
+    if workers:
+        options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=2)
+        stream = stream.mp_prefetch(options, worker_init_fn=_start_worker)
+    iterator = iter(stream)
+    try:
+        for batch in iterator:  # workers' arrays lie in shared memory, which must not outlive them
+            yield {name: np.array(array) for name, array in batch.items()} if workers else batch
+    finally:
+        iterator.close()
+
+
+def _start_worker(worker: int, workers: int) -> None:
+    cv2.setNumThreads(1)
+    # Schedulers signal every process of a job, and the main one needs batches until it has saved.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)

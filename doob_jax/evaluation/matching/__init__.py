@@ -1,0 +1,1 @@
+"""Pairing predicted pixels with true ones, on the host or on a device."""

@@ -1,0 +1,1 @@
+"""What `doob video` runs."""
