@@ -21,7 +21,8 @@ from benchmarks.measure import (
     time_warm,
 )
 from doob_jax.data.images import encode_png
-from doob_jax.data.video_files import VideoReader, video_writer
+from doob_jax.data.video_files import VideoReader
+from doob_jax.data.video_writer import video_writer
 from doob_jax.video.stages import pipeline
 from doob_jax.video.stages.analysis import measure
 from doob_jax.video.stages.edgelets import find_edgelets

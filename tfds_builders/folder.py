@@ -14,6 +14,7 @@ from tfds_builders.sources import Listing
 class Folder(LabelledImageBuilder):
     """Images paired by name with label files, in the user's splits or else split by id."""
 
+    HAS_IGNORED_REGIONS = True
     MANUAL_DOWNLOAD_INSTRUCTIONS = """\
 A folder of your own data holds:
   images/<id>.jpg   or any other image format

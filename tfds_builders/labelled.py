@@ -1,7 +1,6 @@
 """Data sets of labelled images: their record, and reading it back as an `Example`."""
 
 import functools
-import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow_datasets as tfds
 
-from doob_jax.data.annotations import Annotation, read_annotations
+from doob_jax.data.annotations import Annotation, label_files, read_annotations
 from doob_jax.data.files import files_by_stem
 from doob_jax.data.images import IMAGE_SUFFIXES, check_same_size, decode_image, portable_image
 from doob_jax.datasets.examples import Example
@@ -17,11 +16,14 @@ from doob_jax.datasets.layouts import Layout
 from tfds_builders.base import Record, SourceBuilder
 from tfds_builders.sources import Item
 
+_IGNORED = "ignored_runs"
+
 
 class LabelledImageBuilder(SourceBuilder):
-    """Images with all their annotations. An item's files are the image and its label file."""
+    """Images with all their annotations. An item's files are the image and its labels."""
 
     VERSION = tfds.core.Version("1.0.0")
+    HAS_IGNORED_REGIONS = False
 
     @classmethod
     def listing(cls, source: Path, layout: Layout) -> dict[str, list[Item]]:
@@ -36,7 +38,10 @@ class LabelledImageBuilder(SourceBuilder):
                 raise cls.missing(f"{absent[0].labels}: has no image in {absent[0].images}{others}")
         return {
             split: [
-                Item(name.encode("utf-8", "backslashreplace").decode(), (images_in(at)[name], path))
+                Item(
+                    name.encode("utf-8", "backslashreplace").decode(),
+                    (images_in(at)[name], *label_files(path)),
+                )
                 for name, path, at in entries  # a file's name need not be text, but an id must
             ]
             for split, entries in splits.items()
@@ -45,7 +50,8 @@ class LabelledImageBuilder(SourceBuilder):
     def features(self) -> tfds.features.FeaturesDict:
         # Boundaries are about 1% of the pixels, so a list of them is small and quick to decode.
         return tfds.features.FeaturesDict(
-            {
+            self._ignored_feature()
+            | {
                 "id": tfds.features.Text(),
                 "image": tfds.features.Image(shape=(None, None, 3)),
                 "boundary_pixels": tfds.features.Tensor(
@@ -69,11 +75,23 @@ class LabelledImageBuilder(SourceBuilder):
             }
         )
 
+    def _ignored_feature(self) -> dict[str, Any]:
+        """Returns the field for ignored regions, which a build of format 1 does not have."""
+        built = Path(self.data_dir, "features.json")
+        if not self.HAS_IGNORED_REGIONS or (built.is_file() and _IGNORED not in built.read_text()):
+            return {}
+        doc = "where ignored runs start and stop, in the flattened [annotations, H, W]"
+        return {
+            _IGNORED: tfds.features.Tensor(shape=(None,), dtype=np.int64, encoding="bytes", doc=doc)
+        }
+
     def encode(self, item: Item) -> Record:
-        image_path, label_path = item.files
+        image_path, *label_paths = item.files
         image, shape = portable_image(image_path)
-        annotations = read_annotations(label_path)
-        check_same_size(label_path, annotations[0].boundary.shape, image_path, shape)
+        annotations = []
+        for path in label_paths:
+            annotations += read_annotations(path)
+            check_same_size(path, annotations[-1].boundary.shape, image_path, shape)
         boundaries = np.stack([annotation.boundary for annotation in annotations])
         angles = [
             np.full(np.count_nonzero(boundary), np.nan, np.float32)
@@ -82,13 +100,18 @@ class LabelledImageBuilder(SourceBuilder):
             for boundary, theta in annotations
         ]
         pixels = np.unravel_index(np.flatnonzero(boundaries), boundaries.shape)
-        return {
+        record = {
             "id": item.id,
             "image": image,
             "boundary_pixels": np.stack(pixels, axis=1, dtype=np.int32),
             "theta": np.concatenate(angles),
             "has_theta": np.array([theta is not None for _, theta in annotations]),
         }
+        if self.HAS_IGNORED_REGIONS:
+            none = np.zeros(shape, bool)
+            regions = [none if each.ignore is None else each.ignore for each in annotations]
+            record[_IGNORED] = np.flatnonzero(np.diff(np.ravel(regions), prepend=False))
+        return record
 
     def summarise(self, record: Record) -> int:
         """Counts the annotations that have a boundary pixel."""
@@ -122,14 +145,19 @@ class ExampleSplit(Sequence[Example]):
         if isinstance(position, range):
             return [self[each] for each in position]
         record = self._records[position]
-        image = decode_image(io.BytesIO(record["image"]))
+        image = decode_image(record["image"])
         owners, rows, columns = record["boundary_pixels"].T
-        annotations = []
+        annotations, ignored = [], None
+        if len(ends := record.get(_IGNORED, ())):
+            shape = len(record["has_theta"]), *image.shape[:2]
+            lengths = np.diff(ends, prepend=0, append=np.prod(shape))
+            ignored = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(shape)
         for number, has_theta in enumerate(record["has_theta"]):
             own = owners == number
             boundary = np.zeros(image.shape[:2], bool)
             boundary[rows[own], columns[own]] = True
             theta = np.zeros(image.shape[:2], np.float32)
             theta[rows[own], columns[own]] = record["theta"][own]
-            annotations.append(Annotation(boundary, theta if has_theta else None))
+            ignore = ignored[number] if ignored is not None and ignored[number].any() else None
+            annotations.append(Annotation(boundary, theta if has_theta else None, ignore))
         return Example(self.ids[position], image, annotations)

@@ -1,13 +1,12 @@
 """Videos with object ids and geometric classes, one record a frame."""
 
-import io
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import tensorflow_datasets as tfds
-from PIL import Image
 
+from doob_jax.data.decoding import decode
 from doob_jax.data.images import decode_image, encode_png, portable_image
 from doob_jax.datasets import video_sets
 from doob_jax.datasets.video_sets import LabelledFrame
@@ -76,11 +75,11 @@ A folder of labelled videos has one of these layouts:
         """Yields every frame of the build, in order."""
         decoders = {name: tfds.decode.SkipDecoding() for name in _PICTURES}
         for record in self.as_data_source("train", decoders=decoders):
-            image, objects, classes = (io.BytesIO(record[name]) for name in _PICTURES)
+            image, objects, classes = (record[name] for name in _PICTURES)
             yield LabelledFrame(
                 record["video"].decode(),
                 int(record["fold"]),
                 decode_image(image),
-                np.asarray(Image.open(objects)),
-                np.asarray(Image.open(classes)),
+                decode(objects).values,
+                decode(classes).values,
             )

@@ -13,7 +13,10 @@ Input = TypeVar("Input")
 
 
 def for_each(
-    inputs: Sequence[Input], work: Callable[[Input], object], description: str
+    inputs: Sequence[Input],
+    work: Callable[[Input], object],
+    description: str,
+    uses_jax: bool = False,
 ) -> list[str]:
     """Calls `work` on each input, on a few threads. Returns the message of each `UserError`."""
     from tqdm import tqdm
@@ -26,8 +29,9 @@ def for_each(
         return None
 
     def outcomes() -> Iterator[str | None]:
-        yield from map(attempt, inputs[:1])  # alone, so that what it compiles is compiled once
-        yield from pool.map(attempt, inputs[1:])
+        alone = int(uses_jax)  # or each thread would compile the same programs
+        yield from map(attempt, inputs[:alone])
+        yield from pool.map(attempt, inputs[alone:])
 
     pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
     try:
@@ -60,4 +64,11 @@ def fraction(text: str) -> float:
     """Parses an option's value that lies between 0 and 1."""
     if not 0 < float(text) < 1:
         raise argparse.ArgumentTypeError(f"must lie between 0 and 1, not {text}")
+    return float(text)
+
+
+def positive(text: str) -> float:
+    """Parses an option's value that is above 0."""
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
     return float(text)

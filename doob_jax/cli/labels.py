@@ -17,9 +17,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '(by id or place in the file), or a JSON file of {"image id": [front, ..., back]}',
     )
     masks.add_argument(
-        "--void", type=int, metavar="ID", help="an id that marks unlabelled pixels, not an object"
+        "--void", type=int, metavar="ID", help="an id whose pixels belong to the nearest other id"
     )
-    depth = _add_origin(kinds, "depth", "from depth or disparity maps (PNG, TIFF, PFM, NPY)")
+    masks.add_argument(
+        "--ignore", type=int, nargs="+", default=(), metavar="ID", help="ids that nobody labelled"
+    )
+    masks.add_argument("--background", type=int, metavar="ID", help="if it is not 0, or black")
+    masks.add_argument(
+        "--partial",
+        action="store_true",
+        help="only some objects are marked, so the loss and the scores ignore the background",
+    )
+    depth = _add_origin(kinds, "depth", "from depth or disparity maps (PNG, TIFF, PFM, NPY, DPT)")
     depth.add_argument(
         "--kind",
         choices=("depth", "disparity"),
@@ -60,6 +69,7 @@ def run(args: argparse.Namespace) -> None:
 
     from doob_jax.data.labels import depth_files, mask_files
     from doob_jax.data.labels.jobs import Job, with_photos
+    from doob_jax.data.labels.options import MaskOptions, read_order
     from doob_jax.data.labels.writer import LabelWriter
     from doob_jax.outputs import OutputFolder
     from doob_jax.viz.preview import draw_preview
@@ -68,17 +78,20 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"--prefix starts a visible file's name, which {args.prefix} cannot")
     unread: list[str] = []
     if args.origin == "masks":
-        jobs, unread = mask_files.mask_jobs(args.inputs, args.order, args.void)
+        options = MaskOptions(
+            read_order(args.order), args.void, args.ignore, args.background, args.partial
+        )
+        jobs, unread = mask_files.mask_jobs(args.inputs, options)
     else:
         jobs = depth_files.depth_jobs(args.inputs, args.kind, args.min_jump, args.hole)
     jobs = with_photos(jobs, args.images)
-    inputs = {path for job in jobs for path in (job.source, job.photo) if path}
+    inputs = {path for job in jobs for path in (job.source, job.photo, job.picture) if path}
     out = OutputFolder(args.out, inputs=inputs, overwrite=args.overwrite, wait=True)
     writer = LabelWriter(out, draw_preview, args.prefix)
     counts = []  # of boundary pixels: all, and those of unknown orientation
 
     def label(job: Job) -> None:
-        if args.images and not job.photo:
+        if args.images and not (job.photo or job.embedded):
             raise UserError(f"{job.source}: {args.images} has no image named {job.id}")
         boundary, theta = writer.write(job)
         counts.append((boundary.sum(), np.isnan(theta).sum() if theta is not None else 0))
@@ -89,6 +102,6 @@ def run(args: argparse.Namespace) -> None:
         pixels, unknown = np.sum(counts, axis=0)
         print(f"{pixels:,} boundary pixels, {unknown:,} of them with no known side in front.")
         print(f"Check {args.out / 'previews'}: what is in front must be left of each arrow.")
-        if not all(job.photo for job in jobs) and not args.images:
+        if not all(job.photo or job.embedded for job in jobs) and not args.images:
             print(f"To train, put the photos in {args.out / 'images'}, or pass --images.")
     batch.finish(len(jobs) + len(unread), failures, "Labelled", args.out)

@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> None:
             write_prediction(staging / arrays, prediction)
 
     with out:
-        failures = batch.for_each(inputs, predict, "Predicting")
+        failures = batch.for_each(inputs, predict, "Predicting", uses_jax=True)
     for path, name in names.items():
         if name != path.stem:
             print(f"{path} shares its name with another input, so its outputs are named {name}")

@@ -4,43 +4,59 @@ import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 
-from doob_jax.data.files import check_version, reading
-from doob_jax.data.images import check_size, read_map
+from doob_jax.data.decoding import check_size
+from doob_jax.data.files import check_version, list_files, reading
+from doob_jax.data.maps import read_map, read_mask
 from doob_jax.data.matlab import read_mat
 from doob_jax.errors import UserError
 from doob_jax.outputs import write_bytes
 
-ANNOTATION_SUFFIXES = frozenset({".h5", ".hdf5", ".mat", ".png"})
-LABEL_FORMAT_VERSION = 1
+ANNOTATION_SUFFIXES = frozenset({".h5", ".hdf5", ".mat", ".npy", ".png"})
+LABEL_FORMAT_VERSION = 2  # a file with no ignored region is written as version 1
 
 
-class Annotation(NamedTuple):
-    """One labelling of an image."""
-
+class _Lines(NamedTuple):
     boundary: np.ndarray  # bool [H, W]
     # float32 [H, W] by the left rule: 0 off the boundary, NaN where the side in front is unknown.
     # None if the labelling has no orientations at all.
     theta: np.ndarray | None
 
 
+class Annotation(_Lines):
+    """One labelling of an image, which unpacks as `boundary, theta`.
+
+    Attributes:
+        ignore: bool [H, W], the regions that the loss and the scores pass over; None for none.
+    """
+
+    ignore: np.ndarray | None = None
+
+    def __new__(
+        cls, boundary: np.ndarray, theta: np.ndarray | None, ignore: np.ndarray | None = None
+    ) -> Self:
+        annotation = super().__new__(cls, boundary, theta)
+        annotation.ignore = ignore
+        return annotation
+
+    def ignoring(self, regions: np.ndarray | None) -> "Annotation":
+        """Returns it with `regions` [H, W] ignored too, and with no boundary in them."""
+        if regions is None or not regions.any():
+            return self
+        theta = None if self.theta is None else np.where(regions, 0, self.theta)
+        ignore = regions if self.ignore is None else regions | self.ignore
+        return Annotation(self.boundary & ~regions, theta, ignore)
+
+
 def read_annotations(path: Path | str) -> list[Annotation]:
-    """Returns every annotation in a PIOD, BSDS ownership, BSDS500, `.h5` or PNG file."""
+    """Returns every annotation in a label file, or in a folder with a file for each annotator."""
     path = Path(path)
-    suffix = path.suffix.lower()
     with reading(path):
-        if suffix not in ANNOTATION_SUFFIXES:
-            raise UserError(f"labels end in one of {', '.join(sorted(ANNOTATION_SUFFIXES))}")
-        if suffix == ".mat":
-            annotations = _from_matlab(read_mat(path))
-        elif suffix == ".png":
-            annotations = [make_annotation(read_map(path, colours=True, indices=False), None)]
-        else:
-            annotations = _from_h5(path)
+        annotations = [each for file in label_files(path) for each in _read_file(file)]
         if not annotations:
             raise UserError("holds no annotation")
         if len({annotation.boundary.shape for annotation in annotations}) > 1:
@@ -48,49 +64,85 @@ def read_annotations(path: Path | str) -> list[Annotation]:
         return annotations
 
 
+def label_files(path: Path) -> list[Path]:
+    """Returns the files that one image's labels lie in."""
+    return list_files(path, ANNOTATION_SUFFIXES) if path.is_dir() else [path]
+
+
 def write_annotations(path: Path, annotations: Sequence[Annotation]) -> None:
     """Writes an `.h5` file whose data set `label` is [annotations, 2, H, W]: boundary, then θ."""
     import h5py
 
-    shape = (len(annotations), 2, *annotations[0].boundary.shape)
+    count, shape = len(annotations), annotations[0].boundary.shape
+    ignores = any(annotation.ignore is not None for annotation in annotations)
     stream = io.BytesIO()  # so that a full disk is a plain OSError, not a failure inside HDF5
     with h5py.File(stream, "w") as file:
-        file.attrs["format_version"] = LABEL_FORMAT_VERSION
-        label = file.create_dataset("label", shape, np.float32, compression=1)
-        for index, (boundary, theta) in enumerate(annotations):
-            label[index, 0] = boundary.astype(np.float32)
-            label[index, 1] = np.where(boundary, np.nan if theta is None else theta, 0)
+        file.attrs["format_version"] = LABEL_FORMAT_VERSION if ignores else 1
+        file.create_dataset("label", (count, 2, *shape), np.float32, compression=1)
+        if ignores:
+            file.create_dataset("ignore", (count, *shape), np.uint8, compression=1)
+        for index, annotation in enumerate(annotations):
+            boundary, theta = annotation
+            file["label"][index, 0] = boundary.astype(np.float32)
+            file["label"][index, 1] = np.where(boundary, np.nan if theta is None else theta, 0)
+            if annotation.ignore is not None:
+                file["ignore"][index] = annotation.ignore.astype(np.uint8)
     write_bytes(path, stream.getvalue())
 
 
-def make_annotation(boundary: np.ndarray, theta: np.ndarray | None) -> Annotation:
-    """Returns the annotation of two maps [H, W], refusing what cannot be boundaries and radians."""
+def make_annotation(
+    boundary: np.ndarray, theta: np.ndarray | None, ignore: np.ndarray | None = None
+) -> Annotation:
+    """Returns the annotation of maps [H, W], refusing what cannot be boundaries and radians."""
     if boundary.ndim != 2:
         raise UserError(f"a boundary map is [H, W], not {list(boundary.shape)}")
     check_size(*boundary.shape)
+    for name, other in ("θ", theta), ("the ignored regions' map", ignore):
+        if other is not None and other.shape != boundary.shape:
+            raise UserError(
+                f"boundaries are {list(boundary.shape)} but {name} is {list(other.shape)}"
+            )
     mask = np.ascontiguousarray(boundary != 0)
-    marks = np.unique(boundary[mask])
-    if len(marks) > 1 or not (marks > 0).all():
+    marks = boundary[mask]
+    if len(marks) and not marks.max() == marks.min() > 0:
         raise UserError(
-            f"a boundary map holds 0 and one other value, but this one has {marks[0]:g} to "
-            f"{marks[-1]:g}; threshold a soft map, or convert masks with `doob labels masks`"
+            f"a boundary map holds 0 and one other value, but this one has {marks.min():g} to "
+            f"{marks.max():g}; threshold a soft map, or convert masks with `doob labels masks`"
         )
     solid = cv2.erode(mask.view(np.uint8), np.ones((7, 7), np.uint8), borderValue=(0,))
-    if 2 * np.count_nonzero(solid) > np.count_nonzero(mask):
+    if 2 * np.count_nonzero(solid) > len(marks):
         raise UserError(
-            "holds filled regions, where boundaries are light lines on black; "
-            "invert dark lines, or convert masks with `doob labels masks`"
+            "holds filled regions, where boundaries are thin lines; "
+            "convert masks with `doob labels masks`"
         )
-    if theta is None:
-        return Annotation(mask, None)
-    if theta.shape != mask.shape:
-        raise UserError(f"boundaries are {list(mask.shape)} but θ is {list(theta.shape)}")
-    angles = theta[mask]
-    if (abs(angles) > 2 * math.pi + 1e-3).any():
-        raise UserError(f"θ reaches {np.nanmax(abs(angles)):g}; it must be radians, not degrees")
-    on_boundary = np.zeros(mask.shape, np.float32)
-    on_boundary[mask] = angles
-    return Annotation(mask, on_boundary)
+    if theta is not None:
+        angles = theta[mask]
+        if (abs(angles) > 2 * math.pi + 1e-3).any():
+            raise UserError(
+                f"θ reaches {np.nanmax(abs(angles)):g}; it must be radians, not degrees"
+            )
+        theta = np.zeros(mask.shape, np.float32)
+        theta[mask] = angles
+    return Annotation(mask, theta).ignoring(None if ignore is None else ignore != 0)
+
+
+def _read_file(path: Path) -> list[Annotation]:
+    suffix = path.suffix.lower()
+    with reading(path):
+        if suffix not in ANNOTATION_SUFFIXES:
+            raise UserError(f"labels end in one of {', '.join(sorted(ANNOTATION_SUFFIXES))}")
+        if suffix == ".mat":
+            return _from_matlab(read_mat(path))
+        if suffix in (".h5", ".hdf5"):
+            return _from_h5(path)
+        return [_from_drawing(read_mask(path) if suffix == ".png" else read_map(path))]
+
+
+def _from_drawing(values: np.ndarray) -> Annotation:
+    """Takes light lines on black, or black lines on a light page."""
+    if 2 * np.count_nonzero(values) > values.size and (values[values != 0] == values.max()).all():
+        values = values == 0
+    return make_annotation(values, None)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -103,13 +155,15 @@ def _from_matlab(variables: dict[str, Any]) -> list[Annotation]:
     if "gtStruct" in variables:
         maps = _as_list(variables["gtStruct"]["gt_theta"])
         return [make_annotation(pair[:, :, 0], pair[:, :, 1]) for pair in maps]
-    if "groundTruth" in variables:
-        return [
-            make_annotation(item["Boundaries"], None) for item in _as_list(variables["groundTruth"])
-        ]
+    only = next(iter(variables.values())) if len(variables) == 1 else None
+    items = _as_list(variables.get("groundTruth", only))
+    if all(isinstance(item, dict) and "Boundaries" in item for item in items):
+        return [make_annotation(item["Boundaries"], None) for item in items]
+    if all(isinstance(item, np.ndarray) for item in items):
+        return [_from_drawing(item) for item in items]
     raise UserError(
-        "ground truth holds bndinfo_pascal (PIOD), gtStruct (BSDS ownership) or groundTruth "
-        f"(BSDS500), but this file holds {', '.join(variables) or 'nothing'}"
+        "ground truth holds bndinfo_pascal (PIOD), gtStruct (BSDS ownership), groundTruth "
+        f"(BSDS500) or one matrix alone, but this file holds {', '.join(variables) or 'nothing'}"
     )
 
 
@@ -135,7 +189,22 @@ def _from_h5(path: Path) -> list[Annotation]:
         if "label" not in file:
             raise UserError(f"has no data set `label`, only {', '.join(file) or 'nothing'}")
         label = file["label"]
-        if label.ndim not in (3, 4) or label.shape[-3] != 2:
+        if label.ndim not in (3, 4) or label.shape[-3] > 3:
             raise UserError(f"`label` is {label.shape}, not (1, 2, H, W): boundary, then θ")
         check_size(*label.shape[-2:])
-        return [make_annotation(*pair) for pair in (label if label.ndim == 4 else [label[()]])]
+        ignores = file["ignore"] if file.attrs.get("format_version", 1) > 1 else None
+        return [
+            _from_channels(channels, None if ignores is None else ignores[index])
+            for index, channels in enumerate(label if label.ndim == 4 else [label[()]])
+        ]
+
+
+def _from_channels(channels: np.ndarray, ignore: np.ndarray | None) -> Annotation:
+    """Takes a boundary alone, or with θ, or twice and then θ as DOC has it."""
+    boundary, theta = channels[0], channels[-1] if len(channels) > 1 else None
+    if len(channels) == 3 and not np.isin(channels[1], (0, boundary.max())).all():
+        raise UserError("`label` has three channels, but not DOC's: boundary, boundary and θ")
+    if theta is not None and not theta.any():  # true only of level lines; else it is a filler
+        upright = np.count_nonzero(boundary[1:] * boundary[:-1])
+        theta = None if 10 * upright > np.count_nonzero(boundary) else theta
+    return make_annotation(boundary, theta, ignore)

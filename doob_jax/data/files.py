@@ -57,6 +57,14 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted(found, key=natural_key)
 
 
+def walk_files(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
+    """As `list_files`, and then for each visible subfolder in turn. Links are not followed."""
+    yield from list_files(folder, suffixes)
+    for inner in list_folders(folder):
+        if not inner.is_symlink():
+            yield from walk_files(inner, suffixes)
+
+
 def read_ids(path: Path) -> list[str]:
     """Returns the distinct ids in a text file of one id, file name or path a line, in order."""
     with reading(path):

@@ -16,7 +16,8 @@ from PIL import Image
 
 from doob_jax.data import predictions, weights
 from doob_jax.data.files import file_digest, reading
-from doob_jax.data.images import read_map, read_stamp
+from doob_jax.data.images import read_stamp
+from doob_jax.data.maps import read_map
 from doob_jax.errors import UserError
 from doob_jax.outputs import Group
 
@@ -86,6 +87,7 @@ def _result(folder: Path) -> Found:
 def _comparison(folder: Path) -> Found:
     table = _those(_starts(rb"method,\w+_ods,[\w,]*,conditions\n"), folder / "scores.csv")
     text = _those(_starts(rb"\| (boundary|occlusion) +\| ODS +\| OIS"), folder / "scores.md")
+    text += _those(_starts(rb"% \w+\n.begin.tabular"), folder / "scores.tex")
     return "", [*table, *text, *_plots(folder, ".png", ".pdf")] if table else []
 
 

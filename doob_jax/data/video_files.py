@@ -1,25 +1,29 @@
-"""Reading a video file or a folder of frames, and writing H.264 that browsers play."""
+"""Reading a video file or a folder of frames."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
 import av
 import numpy as np
-from av.video.reformatter import Colorspace
 
+from doob_jax.data import hdr
+from doob_jax.data.decoding import turned
 from doob_jax.data.files import list_files, reading
 from doob_jax.data.images import IMAGE_SUFFIXES, read_image
 from doob_jax.errors import UserError
-from doob_jax.outputs import atomic_path
 
 MAX_PIXELS = 4096 * 2304  # a frame; the pipeline holds about 40 of them
 DEFAULT_RATE = Fraction(25)
 _LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist must not send FFmpeg to the network
 _END_SLACK = 1.5  # frames by which a whole file may end before its stated duration
-_BT709 = 1  # FFmpeg's number for the standard's matrix
+_LONGEST_GAP = 10  # seconds between a transport stream's frames, past which players skip ahead
+# FFmpeg's numbers for colour matrices, which are those of ITU-T H.273.
+_BT709, _UNSPECIFIED, _RESERVED, _YCGCO, _BT2020 = 1, 2, 3, 8, 9
+_MATRICES = {_YCGCO: "YCgCo", 10: "BT.2020 with constant luminance", 14: "ICtCp", 15: "IPT-C2"}
 
 
 class VideoReader:
@@ -28,25 +32,23 @@ class VideoReader:
     Iterating raises `UserError` at damage, after yielding the frames before it.
 
     Attributes:
-        rate: Frames a second; the mean, if the file's rate varies.
-        length: The number of frames, where that is known in advance.
+        rate: Frames a second, such that the frames last as long as the file plays.
+        length: The number of frames.
         pixel_aspect: The width of a pixel, in heights; known once a frame has been read.
     """
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self.rate, self.pixel_aspect = DEFAULT_RATE, Fraction(1)
-        self.length: int | None
         self._files = list_files(self.path, IMAGE_SUFFIXES) if self.path.is_dir() else None
         if self._files == []:
             raise UserError(f"{self.path}: holds no images")
         if self._files:
             self.length = len(self._files)
             return
-        with self._open() as (_, stream):
+        with self._open() as (container, stream):
             _check_size(self.path, stream.codec_context.height, stream.codec_context.width)
-            self.rate = _fraction(stream.average_rate or stream.guessed_rate or DEFAULT_RATE)
-            self.length = stream.frames or None
+            self.length, self.rate = _timing(container, stream)
 
     @property
     def files(self) -> list[Path]:
@@ -71,7 +73,9 @@ class VideoReader:
     def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
         with reading(self.path):
             try:
-                container = av.open(f"file:{self.path}", container_options=_LOCAL_ONLY)
+                container = av.open(
+                    f"file:{self.path}", container_options=_LOCAL_ONLY, metadata_errors="ignore"
+                )
             except (av.InvalidDataError, av.EOFError) as error:
                 raise UserError("not a video, or cut off before its index was written") from error
         with container:
@@ -87,16 +91,67 @@ class VideoReader:
                 for frame in _whole_frames(container, stream, self.rate):
                     if size is None:  # a stream that changes size is scaled, as players do
                         _check_size(self.path, frame.height, frame.width)
-                        size, turns = (frame.width, frame.height), round(frame.rotation / 90)
+                        size, turn = (frame.width, frame.height), _display_turn(frame)
                         aspect = _fraction(stream.sample_aspect_ratio or 1)
-                        self.pixel_aspect = 1 / aspect if turns % 2 else aspect
-                    image = frame.reformat(*size, "rgb24").to_ndarray()
-                    yield np.ascontiguousarray(np.rot90(image, turns))
+                        self.pixel_aspect = 1 / aspect if turn[0] else aspect
+                    yield turned(self._as_rgb(frame, size), *turn)
                     count += 1
             except (av.FFmpegError, EOFError) as error:
                 raise UserError(f"{self.path}: cut off or damaged after {count} frames") from error
         if not count:
             raise UserError(f"{self.path}: holds no frames")
+
+    def _as_rgb(self, frame: av.VideoFrame, size: tuple[int, int]) -> np.ndarray:
+        matrix = int(frame.colorspace)
+        if matrix == _RESERVED:  # encoders write it for "not specified", which players assume
+            frame.colorspace = matrix = _UNSPECIFIED
+        if matrix > _BT2020 or matrix == _YCGCO:
+            raise UserError(
+                f"{self.path}: its colour space, {_MATRICES.get(matrix, f'number {matrix}')}, "
+                "cannot be read; convert it to BT.709"
+            )
+        if (transfer := int(frame.color_trc)) not in (hdr.PQ, hdr.HLG):
+            return frame.reformat(*size, "rgb24").to_ndarray()
+        signal = frame.reformat(*size, "rgb48le").to_ndarray()
+        return hdr.tone_map(signal, transfer, int(frame.color_primaries) != _BT709)
+
+
+def _display_turn(frame: av.VideoFrame) -> tuple[bool, int, int]:
+    """Returns the arguments of `turned` that rotate and mirror a frame as players do."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False, 1, 1
+    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
+    swap = abs(b) > abs(a)
+    down, across = (b, c) if swap else (d, a)
+    return swap, -1 if down < 0 else 1, -1 if across < 0 else 1
+
+
+def _timing(container: av.container.InputContainer, stream: av.VideoStream) -> tuple[int, Fraction]:
+    """Counts the frames and finds their mean rate, since headers often state neither truly."""
+    stated = _fraction(stream.average_rate or stream.guessed_rate or DEFAULT_RATE)
+    tick, count, held = float(stream.time_base or 0), 0, 0.0
+    parts: list[list[float]] = [[]]  # the clock starts again where recordings were joined
+    decoded = -math.inf
+    with contextlib.suppress(av.FFmpegError):  # decoding reports the damage
+        for packet in container.demux(stream):
+            if not packet.size or packet.is_discard:
+                continue
+            count += 1
+            if packet.dts is not None:
+                gap = (packet.dts - decoded) * tick
+                if gap < 0 or (container.format.name == "mpegts" and gap > _LONGEST_GAP):
+                    parts.append([])
+                decoded = packet.dts
+            if (time := packet.dts if packet.pts is None else packet.pts) is not None:
+                parts[-1].append(time * tick)
+                held = (packet.duration or 0) * tick
+    gaps = np.concatenate([np.diff(sorted(times)) for times in parts])
+    if not gaps.sum():
+        return count, stated if stated < 1000 else DEFAULT_RATE  # 1000 is only its clock's tick
+    usual = float(np.median(gaps))
+    seconds = gaps.sum() + usual * (count - len(gaps) - 1) + max(held, usual)
+    is_as_stated = abs(count / stated - seconds) < 0.5 / stated
+    return count, stated if is_as_stated else Fraction(count / seconds).limit_denominator(1001)
 
 
 def _fraction(ratio: Any) -> Fraction:
@@ -109,6 +164,7 @@ def _whole_frames(
 ) -> Iterator[av.VideoFrame]:
     """Yields the decoded frames, and raises EOFError where the file falls short of its header."""
     packets, start, end = 0, 0.0, None  # in seconds, over all streams; sound may start before 0
+    suspect: list[av.Packet] = []
     for packet in container.demux():
         time = packet.pts if packet.pts is not None else packet.dts
         if packet.size and time is not None and packet.time_base:
@@ -116,11 +172,13 @@ def _whole_frames(
             end = max(end or 0.0, float((time + (packet.duration or 0)) * packet.time_base))
         if packet.stream.index != stream.index:
             continue
-        if packet.is_corrupt:
+        if not packet.size and suspect:  # the file ends within a frame
             yield from stream.decode(None)
             raise EOFError
         packets += bool(packet.size)
-        for frame in stream.decode(packet):
+        # A whole frame is marked too where recordings were joined, and more then follow it.
+        due, suspect = (suspect, [packet]) if packet.is_corrupt else ([*suspect, packet], [])
+        for frame in (frame for each in due for frame in stream.decode(each)):
             if frame.is_corrupt:
                 raise EOFError
             yield frame
@@ -137,35 +195,3 @@ def _whole_frames(
 def _check_size(path: Path, height: int, width: int) -> None:
     if height * width > MAX_PIXELS:
         raise UserError(f"{path}: {width}×{height} is past the limit of {MAX_PIXELS:,} pixels")
-
-
-@contextlib.contextmanager
-def video_writer(
-    path: Path, shape: tuple[int, ...], rate: Fraction, pixel_aspect: Fraction = Fraction(1)
-) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that appends an RGB frame of `shape` to an MP4 file, written atomically.
-
-    Browsers need 4:2:0 chroma, so an odd width or height gains a pixel.
-    """
-    padding = ((0, shape[0] % 2), (0, shape[1] % 2), (0, 0))
-    with (
-        atomic_path(path) as partial,
-        av.open(f"file:{partial}", "w", "mp4", options={"movflags": "+faststart"}) as container,
-    ):
-        stream = container.add_stream(
-            "libx264", rate.limit_denominator(1001), {"preset": "veryfast", "crf": "20"}
-        )
-        assert isinstance(stream, av.VideoStream)
-        codec = stream.codec_context
-        codec.height, codec.width = shape[0] + shape[0] % 2, shape[1] + shape[1] % 2
-        codec.pix_fmt, codec.colorspace, codec.sample_aspect_ratio = "yuv420p", _BT709, pixel_aspect
-
-        def append(image: np.ndarray) -> None:
-            frame = av.VideoFrame.from_ndarray(np.pad(image, padding, mode="edge"), "rgb24")
-            frame = frame.reformat(
-                format="yuv420p", dst_colorspace=Colorspace.ITU709, dst_color_range="MPEG"
-            )
-            container.mux(stream.encode(frame))
-
-        yield append
-        container.mux(stream.encode(None))

@@ -38,6 +38,7 @@ class Crop(NamedTuple):
     valid: np.ndarray  # bool; false where the crop reaches past the image
     boundary: np.ndarray  # bool, or a teacher's float32
     theta: np.ndarray  # float32; NaN where there is none or it is unknown
+    ignore: np.ndarray  # bool; true where the labels say nothing
     length: np.ndarray | None = None  # of a teacher's arrows
 
 
@@ -129,8 +130,10 @@ def random_crop(
     """Returns a crop of `image` enlarged by `scale`. The draws do not depend on the labels."""
     side = options.crop
     affine = _random_affine(image.shape, scale, options, rng)
-    inside = np.ones(image.shape[:2], np.uint8)
-    valid = cv2.warpAffine(inside, affine, (side, side), flags=cv2.INTER_NEAREST) > 0
+    regions: np.ndarray = np.ones(image.shape[:2], np.uint8)
+    if isinstance(labels, Annotation) and labels.ignore is not None:
+        regions += labels.ignore
+    regions = cv2.warpAffine(regions, affine, (side, side), flags=cv2.INTER_NEAREST)
     image = _warp_image(image, affine, side)
     if options.colour:
         image = _recolour(image, options.colour, rng)
@@ -138,7 +141,7 @@ def random_crop(
         boundary, theta, *length = _warp_soft(labels, affine, side)
     else:
         boundary, theta, *length = _warp_lines(labels, affine, side)
-    arrays = [image, valid, boundary, theta, *length]
+    arrays = [image, regions > 0, boundary, theta, regions > 1, *length]
     known = np.isfinite(theta)
     if options.flip and rng.random() < 0.5:
         theta[known] = orientation.flip(theta[known])

@@ -9,6 +9,7 @@ from doob_jax.data.files import (
     files_by_stem,
     find_root,
     id_key,
+    list_files,
     list_folders,
     natural_key,
     read_ids,
@@ -19,6 +20,7 @@ from doob_jax.errors import UserError
 _IMAGE_FOLDERS = ("images", "JPEGImages", "Aug_JPEGImages")
 _LABEL_FOLDERS = ("labels", "groundTruth", "Aug_HDF5EdgeOriLabel")
 _SPLITS = ("train", "val", "test")
+_PLAIN = {".npy", ".png"}  # these may be anything else too
 _OWNERSHIP_IMAGES = "BSDS300/images/train"  # both splits are cut from these
 _PIOD_LABELS, _PIOD_LIST = "Data", "val_doc_2010.txt"
 
@@ -27,7 +29,7 @@ class Entry(NamedTuple):
     """One labelled image."""
 
     id: str
-    labels: Path
+    labels: Path  # a file, or a folder with one for each annotator
     images: Path | None  # the folder where its photo would be
 
 
@@ -83,7 +85,8 @@ def own_data(folder: Path, *, with_images: bool = True) -> Layout | None:
         for root in (top, top / "data", top / "BSDS500/data"):
             if root.is_dir() and (layout := _own_layout(root, with_images)):
                 return layout
-    return None
+    found = [] if with_images else _annotator_folders(folder, None)
+    return Layout(found, []) if found else None
 
 
 def without_test_copies(layout: Layout) -> Layout:
@@ -157,16 +160,24 @@ def _join(splits: dict[str, list[Entry]]) -> Layout:
 
 
 def _entries(folder: Path) -> list[Entry]:
-    """Returns the label files in a folder. Beside its photos or other labels, a PNG is none."""
+    """Returns the labels in a folder. Beside photos or other labels, a PNG or array is none."""
     if not folder.is_dir():
         return []
     images = images_for(folder)
-    files = files_by_stem(folder, ANNOTATION_SUFFIXES - {".png"})
+    files = files_by_stem(folder, ANNOTATION_SUFFIXES - _PLAIN)
     if images != folder or not files:
-        pictures = files_by_stem(folder, {".png"})
+        pictures = files_by_stem(folder, {".png"}) or files_by_stem(folder, {".npy"})
         files = dict(sorted((pictures | files).items(), key=lambda item: natural_key(item[1])))
-    is_unpaired = images == folder and all(path.suffix.lower() == ".png" for path in files.values())
+    if not files and {*_LABEL_FOLDERS} & {folder.name, folder.parent.name}:
+        return _annotator_folders(folder, images)
+    is_unpaired = images == folder and all(path.suffix.lower() in _PLAIN for path in files.values())
     return [Entry(name, path, None if is_unpaired else images) for name, path in files.items()]
+
+
+def _annotator_folders(folder: Path, images: Path | None) -> list[Entry]:
+    """Returns the subfolders that hold a picture of each annotator's labels."""
+    inner = (each for each in list_folders(folder) if each.name not in _IMAGE_FOLDERS + _SPLITS)
+    return [Entry(each.name, each, images) for each in inner if list_files(each, {".png"})]
 
 
 def _matlab_entries(folder: Path | None, images: Path | None) -> list[Entry]:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from doob_jax.data.files import files_by_stem, list_folders
-from doob_jax.data.images import IMAGE_SUFFIXES, MAP_SUFFIXES, read_map
+from doob_jax.data.images import IMAGE_SUFFIXES
+from doob_jax.data.maps import MAP_SUFFIXES, read_mask
 from doob_jax.errors import UserError
 
 CLASSES = ("sky", "ground", "solid", "porous", "movable")
@@ -68,12 +69,12 @@ def read_labels(
     layout: str, files: tuple[Path, ...], shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns a frame's object and class maps, as in `LabelledFrame`, from its label files."""
-    ids = _read(files[0], shape, colours=layout != "camvid")
+    ids = _read(files[0], shape)
     if layout == "camvid":
         _check(files[0], ids, range(len(_CAMVID_CLASSES)), "CamVid's classes are 0 to 11")
         classes = _CAMVID_CLASSES[ids]
     elif len(files) > 1:
-        classes = _read(files[1], shape, colours=False)
+        classes = _read(files[1], shape)
         allowed = [*range(len(CLASSES)), NO_CLASS]
         _check(files[1], classes, allowed, f"classes are 0 to 4, or {NO_CLASS} for not labelled")
     else:
@@ -87,8 +88,8 @@ def read_labels(
     return objects.astype(np.uint16), classes.astype(np.uint8)
 
 
-def _read(path: Path, shape: tuple[int, ...], colours: bool) -> np.ndarray:
-    values = read_map(path, colours=colours)
+def _read(path: Path, shape: tuple[int, ...]) -> np.ndarray:
+    values = read_mask(path)
     if values.shape != shape:
         raise UserError(
             f"{path}: is {values.shape[1]}×{values.shape[0]}, but its frame is "

@@ -8,8 +8,11 @@ import numpy as np
 
 from doob_jax.data.annotations import Annotation, make_annotation
 from doob_jax.errors import UserError
+from doob_jax.evaluation.angles import Convention
+from doob_jax.orientation import agree
 
 ROUNDING = 1e-3  # how far resizing or half precision may take a probability outside 0 to 1
+THICK = 0.5  # the share of true pixels in 2×2 blocks that marks thick lines; BSDS reaches 0.24
 MAX_RADIANS = 4 * math.pi  # a regressed angle may overshoot ±π, but not by whole turns
 
 
@@ -45,25 +48,33 @@ def as_probability(values: Any) -> np.ndarray:
     if low < -ROUNDING:
         raise UserError(f"{span}; if these are logits, apply a sigmoid")
     if high > 1 + ROUNDING:
-        raise UserError(f"{span}; divide a scale of 0 to 255 by 255, or give logits a sigmoid")
+        raise UserError(f"{span}; for 0 to 255 pass --full-scale 255, and give logits a sigmoid")
     return array
 
 
-def as_orientation(values: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """Returns a predicted orientation map as float32 radians."""
+def as_orientation(values: Any, shape: tuple[int, ...], stated: Convention | None) -> np.ndarray:
+    """Returns a predicted orientation map as float32 θ, from the `stated` convention if any."""
     theta = _sized(as_map(values, "orientation map"), shape, "orientation map").astype(np.float32)
     if not np.isfinite(theta).all():
         raise UserError("the orientation map holds NaN or infinity")
+    if stated:
+        return stated.to_left_rule(theta)
     size = np.abs(theta)
-    if np.count_nonzero(size > MAX_RADIANS) > np.count_nonzero(size > 0) / 4:
+    if 90 <= size.max() <= 360 and 4 * np.count_nonzero(size > MAX_RADIANS) > np.count_nonzero(
+        size
+    ):
         raise UserError(
-            f"the orientations reach {size.max():.4g}; they must be radians, not degrees"
+            f"the orientations reach {size.max():.4g}; pass --angles degrees or --angles bytes, "
+            "or --angles radians for an untrained model's"
         )
     return theta
 
 
-def as_annotations(truth: Any, shape: tuple[int, ...]) -> list[Annotation]:
-    """Returns the truth as annotations: from one or a list, each an `Annotation` or a map."""
+def as_annotations(truth: Any, shape: tuple[int, ...], thin: bool) -> list[Annotation]:
+    """Returns the truth as annotations: from one or a list, each an `Annotation` or a map.
+
+    Thick lines are thinned with `thin`, and else refused.
+    """
     if type(truth) is tuple and not any(isinstance(each, Annotation) for each in truth):
         raise UserError(
             "a tuple of maps is ambiguous; give Annotation(boundary, theta), or a list of maps"
@@ -74,13 +85,38 @@ def as_annotations(truth: Any, shape: tuple[int, ...]) -> list[Annotation]:
         marks, theta = each if isinstance(each, Annotation) else (each, None)
         marks = _sized(as_map(marks, "truth"), shape, "truth")
         theta = None if theta is None else as_map(theta, "true orientation")
+        if (ignore := getattr(each, "ignore", None)) is not None:
+            ignore = as_map(ignore, "map of ignored regions")
         try:
-            annotations.append(make_annotation(marks, theta))
+            annotations.append(_with_thin_lines(make_annotation(marks, theta, ignore), thin))
         except UserError as error:
             raise UserError(f"in the truth: {error}") from None
     if not annotations:
         raise UserError("the truth holds no annotation")
     return annotations
+
+
+def _with_thin_lines(annotation: Annotation, may_thin: bool) -> Annotation:
+    """Two lines that lie side by side and run opposite ways, as round a wire, are not one."""
+    mask, theta = annotation
+    blocks = mask[1:, 1:] & mask[:-1, 1:] & mask[1:, :-1] & mask[:-1, :-1]
+    if 4 * np.count_nonzero(blocks) <= (most := THICK * np.count_nonzero(mask)):
+        return annotation
+    y, x = np.nonzero(blocks)
+    is_one_line = slice(None) if theta is None else agree(theta[y, x], theta[y + 1, x + 1])
+    covered = np.zeros_like(mask)
+    for down, across in np.ndindex(2, 2):
+        covered[y[is_one_line] + down, x[is_one_line] + across] = True
+    if np.count_nonzero(covered) <= most:
+        return annotation
+    if not may_thin:
+        raise UserError(
+            "its lines are thicker than a pixel, so no thin contour could match them all; use the "
+            "thin originals, or pass --thin-truth to score against the lines' middles"
+        )
+    from skimage.morphology import thin
+
+    return make_annotation(thin(mask), theta, annotation.ignore)
 
 
 def _sized(array: np.ndarray, shape: tuple[int, ...], what: str) -> np.ndarray:

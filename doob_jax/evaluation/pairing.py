@@ -1,21 +1,28 @@
 """Pairing a folder of predictions with a data set's truth."""
 
+import collections
 import itertools
 import os
+import re
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from doob_jax.data.annotations import ANNOTATION_SUFFIXES, read_annotations
+import numpy as np
+
+from doob_jax.data.annotations import ANNOTATION_SUFFIXES, Annotation, label_files, read_annotations
 from doob_jax.data.files import id_key, list_files, list_folders
 from doob_jax.data.images import IMAGE_SUFFIXES
-from doob_jax.data.predictions import find_predictions, read_for_scoring, read_prediction
+from doob_jax.data.predictions import (
+    ARRAY_SUFFIXES,
+    find_predictions,
+    read_for_scoring,
+    stored_boundary,
+)
 from doob_jax.datasets import layouts
 from doob_jax.errors import UserError
-from doob_jax.evaluation.evaluator import Evaluator, prepare
-from doob_jax.evaluation.matching.counts import Counts
+from doob_jax.evaluation.evaluator import Evaluator
 from doob_jax.evaluation.matching.problem import Problem
-from doob_jax.evaluation.protocols import Protocol
-from doob_jax.evaluation.result import Result
 
 
 class Case(NamedTuple):
@@ -25,18 +32,23 @@ class Case(NamedTuple):
     prediction: Path
     truth: Path
     photos: Path | None = None  # the folder where the data set has its photo
+    more_truth: tuple[Path, ...] = ()  # other annotators' files
 
-    def pose(self, protocol: Protocol) -> Problem:
-        """Returns the image's matching problem."""
-        maps, is_thin = read_for_scoring(self.prediction)
-        return prepare(protocol, *maps, read_annotations(self.truth), is_thin)
+    def read_truth(self) -> list[Annotation]:
+        """Returns every annotator's labels."""
+        return [each for path in (self.truth, *self.more_truth) for each in read_annotations(path)]
 
-    def add_to(self, evaluator: Evaluator) -> None:
-        """Scores the image."""
-        truth = read_annotations(self.truth)
+    def add_to(
+        self,
+        evaluator: Evaluator,
+        full_scale: float | None = None,
+        keep: Callable[[Problem], object] | None = None,
+    ) -> None:
+        """Scores the image. `read_prediction` and `Evaluator.add` describe the options."""
+        truth, source = self.read_truth(), str(self.prediction)
         with evaluator.room_for(truth):
-            maps, is_thin = read_for_scoring(self.prediction)
-            evaluator.add(self.name, *maps, truth, suppressed=is_thin, source=str(self.prediction))
+            maps, delivered = read_for_scoring(self.prediction, full_scale)
+            evaluator.add(self.name, *maps, truth, delivered=delivered, source=source, keep=keep)
 
 
 class Pairing(NamedTuple):
@@ -57,27 +69,31 @@ def pair_files(predictions: Path, truth: Path, id_list: Path | None = None) -> P
         if predictions.is_dir() or truth.is_dir():
             raise UserError(f"{predictions} and {truth} must both be folders, or both be files")
         entry = layouts.Entry(truth.stem, truth, layouts.images_for(truth.parent))
-        return Pairing([_case(entry, [predictions])], None, 0)
+        return Pairing([_case([entry], [predictions])], None, 0)
     entries, chosen_by = _choose_truth(truth, id_list)
     predictions = _inner(predictions)
     found = {id_key(name): paths for name, paths in find_predictions(predictions).items()}
     if not found:
-        raise UserError(f"{predictions}: holds no predictions (.npz, .mat, .npy or .png)")
-    if absent := [entry.labels for entry in entries if id_key(entry.id) not in found]:
+        raise UserError(f"{predictions}: holds no predictions (.npz, .mat, .npy or pictures)")
+    images = _by_image(entries, found)
+    if absent := [own[0].labels for name, own in images.items() if name not in found]:
         hint = "" if chosen_by else "; to score some of the images only, list them with --ids"
         names = _some([path.name for path in absent])
         folder = absent[0].parent
         raise UserError(f"{predictions}: holds no prediction for {names} in {folder}{hint}")
-    cases = [_case(entry, found[id_key(entry.id)]) for entry in entries]
+    cases = [_case(own, found[name]) for name, own in images.items()]
     return Pairing(cases, chosen_by, len(set().union(*found.values())) - len(cases))
 
 
-def usual_protocol(case: Case) -> str:
-    """Returns the protocol that the truth's data set is scored under."""
-    is_bsds500 = (
-        case.truth.suffix.lower() == ".mat" and read_annotations(case.truth)[0].theta is None
-    )
-    return "bsds" if is_bsds500 else "doobnet"
+def usual_protocol(cases: Sequence[Case]) -> str:
+    """Returns "doobnet" for truth with orientations, and "bsds" for truth without."""
+    for case in cases:
+        for boundary, theta in case.read_truth():
+            if theta is None:
+                return "bsds"
+            if not np.isnan(theta[boundary]).all():
+                return "doobnet"
+    return "bsds"
 
 
 def find_photos(cases: list[Case], folder: Path | None = None) -> dict[str, Path]:
@@ -95,16 +111,24 @@ def check_output(out: Path, cases: list[Case], photos: dict[str, Path]) -> None:
             raise UserError(f"{out}: holds inputs, such as {path.name}; choose another --out")
 
 
-def check_scale(result: Result, cases: list[Case]) -> None:
-    """Refuses PNGs that are all too dark to score, as masks of 0 and 1 are."""
-    first = cases[0].prediction
-    if first.suffix.lower() == ".png" and not Counts(*result.counts.sum(axis=0)).total_pred.any():
-        for case in cases:
-            if 0 < read_prediction(case.prediction).boundary.max() < result.protocol.levels[0]:
-                raise UserError(
-                    f"{case.prediction}: no pixel here or in the other predictions reaches the "
-                    "lowest threshold; a certain boundary is 255 in 8 bits, and 65535 in 16"
-                )
+def check_scale(cases: Sequence[Case]) -> None:
+    """Refuses integer maps that all stay far below their type's range, as 12 bits in 16 do."""
+    peak, bits = 0, 0
+    for case in cases:
+        values = stored_boundary(case.prediction)
+        if values.dtype.kind != "u" or values.itemsize > 2 or not values.size:
+            return
+        peak, bits = max(peak, int(values.max())), 8 * values.itemsize
+        if peak >= (2 if bits == 8 else 1 << 14):
+            return
+    used = peak.bit_length() if peak < 2 else max(8, (peak.bit_length() + 1) // 2 * 2)
+    is_mask = peak == 1 and cases[0].prediction.suffix.lower() in ARRAY_SUFFIXES
+    if peak and not is_mask and (used < 14 or peak > 0.9 * 2**14):
+        raise UserError(
+            f"{cases[0].prediction}: no value here or in the other predictions is above {peak:,}, "
+            f"where a certain boundary is {2**bits - 1:,}; if they are {used}-bit data, pass "
+            f"--full-scale {2**used - 1}, and if they are only faint, --full-scale {2**bits - 1}"
+        )
 
 
 def label(folder: Path, depth: int = 1) -> str:
@@ -130,21 +154,44 @@ def _choose_truth(truth: Path, id_list: Path | None) -> tuple[list[layouts.Entry
     return [known[name] for name in names], id_list
 
 
+def _by_image(
+    entries: list[layouts.Entry], predicted: Collection[str]
+) -> dict[str, list[layouts.Entry]]:
+    """Groups labels by image. The predictions' ids show how annotators' pictures are named."""
+    plain = {id_key(entry.id): [entry] for entry in entries}
+    if plain.keys() <= set(predicted):
+        return plain
+    files = [entry._replace(labels=path) for entry in entries for path in label_files(entry.labels)]
+    namings: list[Callable[[Path], str]] = [
+        lambda path: path.absolute().parent.name,  # a/1.png
+        lambda path: path.stem,  # 1/a.png
+        lambda path: re.sub(r"[-_. ][A-Za-z]*\d+$", "", path.stem),  # a_1.png
+    ]
+    for name_of in namings:
+        images = collections.defaultdict(list)
+        for entry in files:
+            name = id_key(name_of(entry.labels))
+            images[name].append(entry._replace(id=name))
+        if images.keys() <= set(predicted):
+            return images
+    return plain
+
+
 def _inner(folder: Path) -> Path:
     """Steps into the extra folder that unpacking an archive can leave."""
-    if list_files(folder, ANNOTATION_SUFFIXES | {".npy", ".npz"}):
+    if list_files(folder, ARRAY_SUFFIXES | IMAGE_SUFFIXES):
         return folder
     inside = list_folders(folder)
     return inside[0] if len(inside) == 1 else folder
 
 
-def _case(entry: layouts.Entry, predictions: list[Path]) -> Case:
-    name, truth, photos = entry
+def _case(entries: list[layouts.Entry], predictions: list[Path]) -> Case:
+    (name, truth, photos), *others = entries
     if len(predictions) > 1:
         raise UserError(f"{predictions[0]} and {predictions[1].name} share an id; keep one of them")
     if predictions[0].exists() and truth.exists() and predictions[0].samefile(truth):
         raise UserError(f"{truth}: is given as both the prediction and the truth")
-    return Case(id_key(name), predictions[0], truth, photos)
+    return Case(id_key(name), predictions[0], truth, photos, tuple(each.labels for each in others))
 
 
 def _some(names: list[str]) -> str:

@@ -15,7 +15,7 @@ class Protocol:
     """How maps become sets of pixels, and how far apart a pair may be."""
 
     name: str
-    suppress: bool  # non-maximum suppression, once
+    suppress: bool | None  # non-maximum suppression, once; None for thick maps only
     thin: bool  # morphological thinning, after every threshold
     thresholds: int = 99
     tolerance: float = 0.0075  # as a share of the image's diagonal
@@ -36,8 +36,8 @@ class Protocol:
 
 
 PROTOCOLS = {
-    "doobnet": Protocol("doobnet", suppress=True, thin=False),
-    "bsds": Protocol("bsds", suppress=False, thin=True),
+    "doobnet": Protocol("doobnet", suppress=None, thin=False),
+    "bsds": Protocol("bsds", suppress=None, thin=True),
 }
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ from doob_jax.evaluation.protocols import Protocol
 from doob_jax.evaluation.scores import Curve, Point
 
 SUMMARIES = ("ods", "ois", "ap")
+# What was done with a map: by the evaluator or `doob predict`, for being thin, or as asked.
+TREATMENTS = ("suppressed", "already_thin", "as_given")
 RESAMPLES = 1000
 
 
@@ -25,6 +26,8 @@ class Result:
     names: tuple[str, ...]
     counts: np.ndarray  # [images, 9, thresholds], in the order of `Counts`
     oriented: bool  # whether predictions and truth both have orientations
+    maps: dict[str, int]  # how many had each of `TREATMENTS`
+    angles: str  # the convention that the angles were taken in
 
     @property
     def curves(self) -> dict[str, Curve]:
@@ -62,6 +65,8 @@ class Result:
             },
             "images": len(self.names),
             "protocol": {**dataclasses.asdict(self.protocol), "matcher": self.matcher},
+            "maps": self.maps,
+            **({"angles": self.angles} if self.oriented else {}),
         }
 
     def per_image(self, curve: str) -> list[Point]:
@@ -70,11 +75,24 @@ class Result:
         return [Curve(levels, *scores.rates(counts, curve)).best() for counts in self.counts]
 
     def ranked(self) -> list[tuple[str, Point]]:
-        """Returns the images that have truth to find, worst first on the headline curve."""
-        counts = Counts(*self.counts[..., 0].T)
-        truth = counts.judged_truth if self.oriented else counts.total_truth
-        images = zip(self.names, self.per_image(self.headline), strict=True)
-        return sorted(itertools.compress(images, truth), key=lambda image: image[1].f)
+        """Returns every image's point on the headline curve at `common_level`, worst first.
+
+        Images with no truth to find come last.
+        """
+        counts = self.counts[..., self.common_level, None]
+        threshold = float(self.protocol.levels[self.common_level])
+        recall, precision = (each[:, 0] for each in scores.rates(counts, self.headline))
+        rows = np.stack([recall, precision, scores.f_measure(recall, precision)], axis=1).tolist()
+        totals = Counts(*counts[..., 0].T)
+        truth = totals.judged_truth if self.oriented else totals.total_truth
+        order = sorted(range(len(rows)), key=lambda index: (not truth[index], rows[index][2]))
+        return [(self.names[index], Point(threshold, *rows[index])) for index in order]
+
+    @property
+    def common_level(self) -> int:
+        """The index of the one threshold that is best for all images together."""
+        curve = self.curves[self.headline]
+        return int(scores.f_measure(curve.recall, curve.precision).argmax())
 
     @functools.cached_property
     def intervals(self) -> dict[str, dict[str, list[float]]]:

@@ -49,15 +49,13 @@ def write_scores(result: Result, folder: Path) -> None:
 
 
 def read_summary(folder: Path, name: str) -> Summary:
-    """Reads a result of ours, or the text files of one from the MATLAB benchmarks."""
+    """Reads a result of ours, one from the MATLAB benchmarks, or the file `NAME_bdry_thr.txt`."""
+    if folder.is_file():
+        boundary, scored = _read_curve(folder)
+        return Summary(name, {"boundary": boundary}, {"boundary": scored})
     curves, metrics = {}, {}
     for curve, path in curve_files(folder).items():
-        table = _read_numbers(path, columns=3)
-        curves[curve] = found = Curve(*table[np.argsort(table[:, 0]), :3].T)
-        metrics[curve] = {"ods": found.best().f, "ap": found.average_precision()}
-        if (totals := path.with_name(path.name.replace("_thr", "", 1))).exists():
-            ods, ois, ap = _read_numbers(totals, columns=8)[0, [3, 6, 7]].tolist()
-            metrics[curve] = {"ods": ods, "ois": ois, "ap": ap}
+        curves[curve], metrics[curve] = _read_curve(path)
     if (path := folder / "metrics.json").exists():
         with reading(path):
             stored = json.loads(path.read_bytes())
@@ -98,10 +96,27 @@ def curve_files(folder: Path) -> dict[str, Path]:
     return {curve: by_ending[ending] for curve, ending in ENDINGS.items() if ending in by_ending}
 
 
+def _read_curve(path: Path) -> tuple[Curve, dict[str, float]]:
+    """Returns a curve and its scores, which are those of the file of totals if that is there."""
+    table = _read_numbers(path, 3)
+    if table.shape[1] == 3 and np.allclose(scores.f_measure(*table.T[:2]), table[:, 2], atol=2e-3):
+        table = np.column_stack([np.linspace(0, 1, len(table) + 2)[1:-1], table])  # R, P and F
+    curve = Curve(*table[np.argsort(table[:, 0], kind="stable"), :3].T)
+    head, _, tail = path.name.rpartition("bdry_thr")
+    if not (totals := path.with_name(f"{head}bdry{tail}")).exists():
+        return curve, {"ods": curve.best().f, "ap": curve.average_precision()}
+    row = _read_numbers(totals, 7)[0]
+    ods, ois, ap = row[
+        [2, 5, 6] if len(row) == 7 else [3, 6, 7]
+    ].tolist()  # 8 start with a threshold
+    return curve, {"ods": ods, "ois": ois, "ap": ap}
+
+
 def _read_numbers(path: Path, columns: int) -> np.ndarray:
+    """Returns rows of `columns` numbers, or of one more."""
     with reading(path):
         lines = path.read_text(encoding="utf-8-sig").strip().splitlines()
-        table = np.loadtxt(lines, ndmin=2, usecols=range(columns)) if lines else np.empty(0)
-        if not table.size or not ((table >= 0) & (table <= 1)).all():
-            raise UserError(f"needs rows that start with {columns} numbers from 0 to 1")
+        table = np.loadtxt(lines, ndmin=2)[:, : columns + 1] if lines else np.empty((0, 0))
+        if table.shape[1] < columns or not ((table >= 0) & (table <= 1)).all():
+            raise UserError(f"needs rows that start with {columns} or more numbers from 0 to 1")
         return table

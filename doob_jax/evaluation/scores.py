@@ -8,6 +8,7 @@ from doob_jax.evaluation.matching.counts import Counts
 
 CURVES = ("boundary", "occlusion", "occlusion_strict", "accuracy")
 SCORED = CURVES[:3]  # `accuracy` is only plotted
+_RECALLS = np.arange(101) / 100
 _STEPS = np.linspace(0, 1, 100)
 
 
@@ -29,20 +30,33 @@ class Curve(NamedTuple):
 
     def best(self) -> Point:
         """Returns the best F along straight lines between the thresholds: ODS, on summed counts."""
-        table = np.stack(self)[..., None]
-        if len(self.thresholds) > 1:
-            table = table[:, :-1] + _STEPS * np.diff(table, axis=1)
-        threshold, recall, precision = table.reshape(3, -1)
-        f = f_measure(recall, precision)
-        return Point(*(float(each[f.argmax()]) for each in (threshold, recall, precision, f)))
+        return Point(
+            *_best_points(self.thresholds, self.recall[None], self.precision[None])[0].tolist()
+        )
 
     def average_precision(self) -> float:
         """Returns the area under the part of the recall axis that the curve reaches."""
         recall, first = np.unique(self.recall, return_index=True)
         if len(recall) < 2:
             return 0.0
-        samples = np.interp(np.arange(101) / 100, recall, self.precision[first], left=0, right=0)
+        samples = np.interp(_RECALLS, recall, self.precision[first], left=0, right=0)
         return float(samples.sum() / 100)
+
+
+def _best_points(thresholds: np.ndarray, recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """Returns `Point`s [S, 4] of curves [S, T]."""
+    table = np.stack(np.broadcast_arrays(thresholds, recall, precision))
+    table = np.repeat(table, 2, axis=2) if len(thresholds) == 1 else table
+    # F rises with both, so a line whose best corner is below the best point has no better.
+    corners = np.maximum(table[1:, :, :-1], table[1:, :, 1:])
+    floor = f_measure(recall, precision).max(axis=1, keepdims=True) - 1e-9
+    curves, lines = np.nonzero(f_measure(*corners) >= floor)
+    start, stop = table[:, curves, lines, None], table[:, curves, lines + 1, None]
+    points = start + _STEPS * (stop - start)
+    f = f_measure(*points[1:])
+    on_line = np.vstack([points, f[None]])[:, np.arange(len(f)), f.argmax(axis=1)].T
+    order = np.lexsort((-on_line[:, 3], curves))
+    return on_line[order[np.searchsorted(curves, np.arange(len(recall)))]]
 
 
 def f_measure(recall: np.ndarray, precision: np.ndarray) -> np.ndarray:
@@ -76,10 +90,12 @@ def summarise(
 
     `counts` is [I, 9, T], and `weights` [S, I] says how often each sample takes each image.
     """
-    curves = [Curve(levels, *rates(total, curve)) for total in np.tensordot(weights, counts, 1)]
+    recalls, precisions = rates(np.tensordot(weights, counts, 1), curve)
+    curves = [Curve(levels, *each) for each in zip(recalls, precisions, strict=True)]
     ois = f_measure(*rates(np.tensordot(weights, at_best_thresholds(counts, curve), 1), curve))
-    ods, ap = [each.best().f for each in curves], [each.average_precision() for each in curves]
-    return np.column_stack([ods, ois, ap])
+    blocks = (slice(first, first + 100) for first in range(0, len(curves), 100))
+    ods = np.concatenate([_best_points(levels, recalls[b], precisions[b])[:, 3] for b in blocks])
+    return np.column_stack([ods, ois, [each.average_precision() for each in curves]])
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

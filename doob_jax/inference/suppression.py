@@ -4,6 +4,7 @@ The arithmetic is shifts and sums, written once for NumPy and JAX. A NumPy map i
 NumPy, with nothing to compile or import; a JAX map by JAX, also under `jit` and `vmap`.
 """
 
+import cv2
 import numpy as np
 
 from doob_jax.orientation import Array
@@ -80,3 +81,22 @@ def _fade(height: int, width: int) -> np.ndarray:
         return rise * rise[::-1]
 
     return ramp(height)[:, None] * ramp(width)
+
+
+def suppress_if_thick(boundary: np.ndarray) -> np.ndarray | None:
+    """Returns a float32 map [H, W] suppressed, or None if it has been suppressed already.
+
+    That shows in how much of it lies in blocks of 2×2 and 3×3, and in how little is left to remove.
+    """
+    total = _dot(boundary, boundary)
+    in_blocks = (cv2.erode(boundary, np.ones((side, side), np.uint8)) for side in (2, 3))
+    if _dot(next(in_blocks), boundary) <= 0.1 * total:
+        return None
+    thin = suppress(boundary)
+    is_wide = _dot(next(in_blocks), boundary) > 0.15 * total
+    kept = _dot(thin, boundary) / (_dot(_fade(*boundary.shape) * boundary, boundary) or 1)
+    return thin if is_wide or kept < 0.93 else None
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> float:
+    return float(np.einsum("yx,yx->y", first, second).sum())  # BLAS would start threads of its own

@@ -32,14 +32,17 @@ class Objective:
 
         Args:
             outputs: For B images.
-            batch: `boundary`, `theta` and `valid`, each [B, H, W]; and from a teacher, `length`.
+            batch: `boundary`, `theta` and `valid`, each [B, H, W]. It may also hold `ignore`,
+                for pixels that count for nothing, and from a teacher `length`.
             total: Sums a count over the devices that share the micro-batch, under `pmap`. The
                 terms are then this device's share.
         """
         valid, labels = batch["valid"], batch["boundary"].astype(jnp.float32)
-        positives = total(jnp.sum(labels * valid))
-        alpha = self.alpha or 1 - positives / total(jnp.sum(valid, dtype=jnp.float32))
         images = total(jnp.sum(valid.any((1, 2)), dtype=jnp.float32))
+        valid = valid & ~batch["ignore"] if "ignore" in batch else valid
+        positives = total(jnp.sum(labels * valid))
+        pixels = jnp.maximum(total(jnp.sum(valid, dtype=jnp.float32)), 1)
+        alpha = self.alpha or 1 - positives / pixels
         divisor = {"image": images, "boundary_pixel": jnp.maximum(positives, 100 * images)}[
             self.per
         ]

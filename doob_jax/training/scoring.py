@@ -9,7 +9,6 @@ import numpy as np
 from jax.experimental import multihost_utils
 from tqdm.auto import tqdm
 
-from doob_jax import orientation
 from doob_jax.datasets.examples import Example
 from doob_jax.datasets.scale import shrink
 from doob_jax.evaluation import Evaluator, Result
@@ -35,14 +34,13 @@ def score(
     """
     names = list(part.ids[: limit or None])
     hosts, rank = jax.process_count(), jax.process_index()
-    evaluator = Evaluator(matcher="host")
+    evaluator = Evaluator(matcher="host", thin_truth=True)
 
     def add(index: int) -> None:
         name, image, annotations = part.examples[index]
         with evaluator.room_for(annotations):
             found = predictor(image)
-            theta = orientation.wrap(found.orientation)  # early in training, it can be anything
-            evaluator.add(name, found.thin, theta, annotations, suppressed=True)
+            evaluator.add(name, found.thin, found.orientation, annotations, delivered=True)
 
     own = range(rank, len(names), hosts) or [0]  # a spare host scores a copy, which is dropped
     with together(), ThreadPoolExecutor(2 if jax.default_backend() == "cpu" else 8) as pool:
@@ -75,5 +73,9 @@ def _merge(own: Result, names: list[str]) -> Result:
     counts, oriented = multihost_utils.process_allgather((counts, own.oriented))
     merged = counts.max(axis=0).astype(np.int64)
     return dataclasses.replace(
-        own, names=tuple(names), counts=merged, oriented=bool(oriented.any())
+        own,
+        names=tuple(names),
+        counts=merged,
+        oriented=bool(oriented.any()),
+        maps=own.maps | {"suppressed": len(names)},
     )

@@ -5,7 +5,7 @@ import numpy as np
 
 from doob_jax import orientation
 from doob_jax.evaluation.outcomes import Outcome
-from doob_jax.viz.overlay import arrow_heads
+from doob_jax.viz.overlay import head_corners
 
 COLOURS = {
     Outcome.CORRECT: (255, 40, 40),
@@ -13,29 +13,32 @@ COLOURS = {
     Outcome.MISSED: (40, 220, 40),
     Outcome.FALSE: (255, 170, 0),
 }
-SIDE = 960  # the picture's longer side
+_PALETTE = np.array([(0, 0, 0), *(COLOURS[outcome] for outcome in Outcome)], np.uint8)
 _ARROW_CELL = 48  # each square of this side gets at most one arrow
-_ARROW_SCALE = 2
+_ARROW_SCALE = 1.5
 
 
 def draw_mistakes(
-    outcomes: np.ndarray, theta: np.ndarray | None, photo: np.ndarray | None
+    outcomes: np.ndarray, theta: np.ndarray | None, photo: np.ndarray | None, side: int = 960
 ) -> np.ndarray:
-    """Returns uint8 RGB of `outcomes` [H, W] over a dim `photo`, with arrows on correct pixels."""
-    zoom = SIDE / max(outcomes.shape)
-    size = [max(1, round(side * zoom)) for side in outcomes.shape[::-1]]
+    """Returns uint8 RGB of `outcomes` [H, W] over a dim `photo`, with arrows on correct pixels.
+
+    `side` is the picture's longer one.
+    """
+    zoom = side / max(outcomes.shape)
+    size = [max(1, round(length * zoom)) for length in outcomes.shape[::-1]]
     grey = np.zeros((1, 1), np.uint8) if photo is None else cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY)
     grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
     picture = cv2.cvtColor(cv2.convertScaleAbs(grey, alpha=0.45, beta=20), cv2.COLOR_GRAY2RGB)
 
     # Pixels are placed one by one, since shrinking the map would break its lines.
-    y, x = np.nonzero(outcomes)
+    y, x = np.divmod(np.flatnonzero(outcomes != 0), outcomes.shape[1])
     spots = np.minimum((np.stack([x, y], axis=1) + 0.5) * zoom, np.subtract(size, 1)).astype(int)
     shown: np.ndarray = np.zeros(grey.shape, np.uint8)
     np.maximum.at(shown, (spots[:, 1], spots[:, 0]), outcomes[y, x])
     shown = cv2.dilate(shown, np.ones((max(2, round(zoom)),) * 2, np.uint8))
-    for outcome, colour in COLOURS.items():
-        picture[shown == outcome] = colour
+    drawn = np.flatnonzero(shown != 0)
+    picture.reshape(-1, 3)[drawn] = _PALETTE[shown.ravel()[drawn].astype(np.intp)]
 
     if theta is not None:
         correct = outcomes[y, x] == Outcome.CORRECT
@@ -47,9 +50,8 @@ def _draw_arrows(picture: np.ndarray, spots: np.ndarray, theta: np.ndarray) -> N
     """Draws an arrow at the one of `spots` [N, 2] that is nearest to the middle of each square."""
     cells, within = np.divmod(spots, _ARROW_CELL)
     order = np.argsort(np.hypot(*(within - _ARROW_CELL / 2).T))
-    chosen = order[np.unique(cells[order], axis=0, return_index=True)[1]]
-    reach = np.stack(orientation.tangent(theta[chosen]), axis=1) * _ARROW_CELL / 2
-    shafts = np.stack([spots[chosen] - reach, spots[chosen] + reach], axis=1)
-    heads = [np.rint(head).astype(np.int32) for head in arrow_heads(shafts, _ARROW_SCALE)]
+    chosen = order[np.unique(cells[order] @ [1, 1 << 16], return_index=True)[1]]
+    along = np.stack(orientation.tangent(theta[chosen]), axis=1)
+    heads = list(np.rint(head_corners(spots[chosen], along, _ARROW_SCALE)).astype(np.int32))
     cv2.fillPoly(picture, heads, COLOURS[Outcome.CORRECT], cv2.LINE_AA)
     cv2.polylines(picture, heads, True, (255, 255, 255), 1, cv2.LINE_AA)

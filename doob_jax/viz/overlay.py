@@ -18,6 +18,7 @@ _BASE_SIDE = 480  # strokes have their stated size on an image of this many pixe
 _ARROW_SPACING = 24
 _ARROW_HEAD = np.array([5, -3.4 + 2.7j, -2, -3.4 - 2.7j])  # corners as x + iy, pointing along x
 _ARROW_ROOM = 6
+_AS_COMPLEX = np.array([1, 1j])
 _NEIGHBOURS = np.array([x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)])
 _TRACING_SIDE = 1000  # larger maps are traced on a coarser grid, which no screen can tell apart
 _SUBPIXEL_BITS = 4
@@ -26,6 +27,14 @@ _SUBPIXEL_BITS = 4
 def stroke_scale(shape: tuple[int, ...]) -> float:
     """Returns how much to enlarge strokes, so that they look alike at any size (H, W)."""
     return max(1.0, math.sqrt(shape[0] * shape[1]) / _BASE_SIDE)
+
+
+def head_corners(centres: np.ndarray, along: np.ndarray, scale: float) -> np.ndarray:
+    """Returns corners [N, 4, 2] of arrow heads at `centres` [N, 2], along unit vectors [N, 2]."""
+    corners = (centres @ _AS_COMPLEX)[:, None] + (along @ _AS_COMPLEX)[
+        :, None
+    ] * _ARROW_HEAD * scale
+    return np.stack([corners.real, corners.imag], axis=-1)
 
 
 def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:

@@ -18,9 +18,7 @@ def plot_curves(methods: dict[str, Curve], path: Path) -> None:
         Summary(re.sub(r".*\+", "+ ", name), {"boundary": curve}, {})
         for name, curve in methods.items()
     ]
-    figure = curves.plot(summaries, "boundary")
-    figure.axes[0].legend(loc="upper right", fontsize=7)  # these curves run through the lower left
-    curves.save(figure, path)
+    curves.save(curves.plot(summaries, "boundary"), path)
 
 
 def plot_windows(scores: dict[int, float], per_frame: float, path: Path) -> None:

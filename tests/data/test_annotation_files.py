@@ -118,11 +118,12 @@ def h5(**datasets):
     [
         ("a.h5", h5(label=[[BOUNDARY, np.degrees(THETA)]]), "degrees"),
         ("a.h5", h5(label=[[THETA, BOUNDARY]]), "one other value"),
-        ("a.h5", h5(label=PAIR), r"not \(1, 2, H, W\)"),
+        ("a.h5", h5(label=np.zeros((5, 7, 2))), r"not \(1, 2, H, W\)"),
         ("a.h5", h5(edges=PAIR), "only edges"),
         ("a.h5", lambda path: path.write_text("text"), "cannot be read"),
         ("a.mat", lambda path: path.write_bytes(b""), "cannot be read"),
-        ("a.mat", lambda path: save_v5(path, {"edge_ori": THETA}), "holds edge_ori"),
+        ("a.mat", lambda path: save_v5(path, {"edge_ori": {"ori": THETA}}), "holds edge_ori"),
+        ("a.h5", h5(label=[[BOUNDARY, THETA, THETA]]), "not DOC's"),
         ("a.mat", lambda path: save_v5(path, {"bndinfo_pascal": PIOD}), "no field 'edges'"),
         ("a.png", lambda path: write_png(path, np.tri(60, dtype=np.uint8)), "filled regions"),
         ("a.png", lambda path: None, "no such file"),
@@ -140,3 +141,31 @@ def test_real_ownership_labels(real_data):
     expected = [Annotation(pair[..., 0] > 0, pair[..., 1].astype(np.float32)) for pair in stored]
     assert_same(read_annotations(path), expected)
     assert [each.boundary.shape for each in expected] == [(321, 481)] * 2
+
+
+UPRIGHT = np.eye(7, dtype=np.uint8)[[2] * 5]
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "expected"),
+    [
+        ("a.mat", lambda path: save_v5(path, {"gt": BOUNDARY * 255.0}), [(BOUNDARY, None)]),
+        (
+            "a.mat",
+            lambda path: save_v73(path, {"groundTruth": [BOUNDARY * 1.0] * 2}),
+            [(BOUNDARY, None)] * 2,
+        ),
+        ("a.npy", lambda path: np.save(path, BOUNDARY), [(BOUNDARY, None)]),
+        ("a.png", lambda path: write_png(path, ~BOUNDARY * np.uint8(255)), [(BOUNDARY, None)]),
+        (
+            "a.png",
+            lambda path: write_png(path, np.uint8(BOUNDARY[..., None] * [0, 0, 0, 255])),
+            [(BOUNDARY, None)],
+        ),
+        ("a.h5", h5(label=[[BOUNDARY, BOUNDARY, THETA]]), [(BOUNDARY, THETA)]),
+        ("a.h5", h5(label=[[UPRIGHT, 0 * UPRIGHT]]), [(UPRIGHT > 0, None)]),
+    ],
+)
+def test_plainer_forms_of_truth(tmp_path, name, save, expected):
+    save(tmp_path / name)
+    assert_same(read_annotations(tmp_path / name), [Annotation(*each) for each in expected])

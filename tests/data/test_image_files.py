@@ -5,10 +5,11 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from doob_jax import outputs
-from doob_jax.data import files, images
+from doob_jax.data import files, images, maps
 from doob_jax.errors import UserError
 
 RGB = np.random.default_rng(0).integers(0, 6, (9, 13, 3), dtype=np.uint8) * 51
@@ -24,7 +25,47 @@ def turned(orientation, transposition):
     return save
 
 
+def deep(array, bits):
+    return array.astype(np.uint16) << bits - 8
+
+
+def with_a_bad_tag(path):
+    """XResolution holds text, beside a good orientation."""
+    entries = struct.pack("<HHHIIHHI4sI", 2, 0x0112, 3, 1, 6, 0x011A, 2, 3, b"72\0\0", 0)
+    Image.fromarray(np.rot90(RGB)).save(path, exif=b"Exif\0\0II*\0\x08\0\0\0" + entries)
+
+
 FORMS = {
+    "ten_bits.png": (GREY, lambda path: Image.fromarray(deep(GREY[..., 0], 10)).save(path)),
+    "twelve_bits.png": (RGB, lambda path: cv2.imwrite(str(path), deep(RGB[..., ::-1], 12))),
+    "twelve_bits.ppm": (RGB, lambda path: cv2.imwrite(str(path), deep(RGB[..., ::-1], 12))),
+    "fourteen_bits.tif": (
+        RGB,
+        lambda path: tifffile.imwrite(path, deep(RGB, 14), compression="lzw"),
+    ),
+    "planes.tif": (
+        RGB,
+        lambda path: tifffile.imwrite(path, np.moveaxis(deep(RGB, 12), 2, 0), photometric="rgb"),
+    ),
+    "deep_exif6.tif": (
+        RGB,
+        lambda path: tifffile.imwrite(path, np.rot90(deep(RGB, 16)), extratags=[(274, 3, 1, 6)]),
+    ),
+    "opaque_ten_bits.png": (
+        RGB,
+        lambda path: cv2.imwrite(
+            str(path), np.dstack([deep(RGB[..., ::-1], 10), np.full((9, 13), 65535, np.uint16)])
+        ),
+    ),
+    "dark16.png": (
+        GREY // 17,
+        lambda path: Image.fromarray(GREY[..., 0] // 17 * np.uint16(257)).save(path),
+    ),
+    "bad_tag.png": (RGB, with_a_bad_tag),
+    "bad_exif.png": (RGB, lambda path: Image.fromarray(RGB).save(path, exif=b"Exif\0\0junk")),
+    "exif4.png": (RGB, turned(4, Image.Transpose.FLIP_TOP_BOTTOM)),
+    "exif5.png": (RGB, turned(5, Image.Transpose.TRANSPOSE)),
+    "exif7.png": (RGB, turned(7, Image.Transpose.TRANSVERSE)),
     "grey.png": (GREY, lambda path: Image.fromarray(GREY[..., 0]).save(path)),
     "grey_alpha.png": (GREY, lambda path: Image.fromarray(GREY).convert("LA").save(path)),
     "grey16.png": (GREY, lambda path: Image.fromarray(GREY[..., 0] * np.uint16(257)).save(path)),
@@ -123,21 +164,21 @@ def test_maps_keep_their_stored_values(tmp_path):
     Image.fromarray(values.astype(np.float32)).save(tmp_path / "float.pfm")
     np.save(tmp_path / "batch.npy", values[None])
     for path in tmp_path.iterdir():
-        np.testing.assert_array_equal(images.read_map(path), values)
+        np.testing.assert_array_equal(maps.read_mask(path), values)
 
 
 def test_grey_levels_that_an_optimiser_stored_as_a_palette(tmp_path):
     picture = Image.fromarray(np.array([[0, 1]], np.uint8))
     picture.putpalette([200] * 3 + [7] * 3)
     picture.save(tmp_path / "depth.png")
-    assert images.read_map(tmp_path / "depth.png", indices=False).tolist() == [[200, 7]]
+    assert maps.read_map(tmp_path / "depth.png").tolist() == [[200, 7]]
 
 
 def test_a_map_in_colour_is_refused_unless_colours_are_ids(tmp_path):
     images.write_png(tmp_path / "colour.png", np.array([[[0, 0, 0], [1, 2, 3]]], np.uint8))
-    assert images.read_map(tmp_path / "colour.png", colours=True).tolist() == [[0, 0x010203]]
+    assert maps.read_mask(tmp_path / "colour.png").tolist() == [[0, 0x010203]]
     with pytest.raises(UserError, match="colour.png: a picture in colour"):
-        images.read_map(tmp_path / "colour.png")
+        maps.read_map(tmp_path / "colour.png")
 
 
 def test_id_lists_as_editors_save_them(tmp_path):
@@ -161,3 +202,40 @@ def test_a_failed_write_keeps_the_old_file_and_names_it(tmp_path):
         partial.write_text("ne")
         raise OSError(28, "No space left on device")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+DEPTH = np.random.default_rng(0).uniform(1, 9, (5, 7)).astype(np.float32)
+DEPTH[0, 0] = np.inf
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        (
+            "double.tif",
+            lambda path: tifffile.imwrite(path, DEPTH.astype(">f8"), compression="zlib"),
+        ),
+        ("thrice.pfm", lambda path: cv2.imwrite(str(path), np.dstack([DEPTH] * 3))),
+        (
+            "once.pfm",
+            lambda path: cv2.imwrite(str(path), np.dstack([np.zeros((5, 7, 2), "f4"), DEPTH])),
+        ),
+        (
+            "sintel.dpt",
+            lambda path: path.write_bytes(struct.pack("<fii", 202021.25, 7, 5) + DEPTH.tobytes()),
+        ),
+    ],
+)
+def test_depth_is_read_exactly_or_named_if_cut_off(tmp_path, name, save):
+    save(path := tmp_path / name)
+    np.testing.assert_array_equal(maps.read_map(path), DEPTH)
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(UserError, match=name):
+        maps.read_map(path)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_three_channels_of_16_bits_keep_their_low_bits(tmp_path, suffix):
+    values = np.arange(1000, 1035, dtype=np.uint16).reshape(5, 7)
+    cv2.imwrite(str(path := tmp_path / f"a{suffix}"), np.dstack([values] * 3))
+    np.testing.assert_array_equal([maps.read_map(path), maps.read_mask(path)], [values] * 2)

@@ -10,10 +10,11 @@ from scipy.ndimage import map_coordinates
 
 from doob_jax import cli, orientation
 from doob_jax.data.annotations import read_annotations
-from doob_jax.data.images import encode_png, read_image, read_map, write_png
+from doob_jax.data.images import encode_png, read_image, write_png
 from doob_jax.data.labels import shapes
 from doob_jax.data.labels.depth import from_depth
 from doob_jax.data.labels.masks import from_masks
+from doob_jax.data.maps import read_mask
 from tfds_builders import open_split, prepare
 
 Y, X = np.indices((60, 80))
@@ -66,7 +67,7 @@ def test_labels_turn_and_mirror_with_their_masks(seed):
 
 
 def test_davis_objects_are_on_the_left(real_data):
-    masks = [read_map(path) for path in (real_data / "davis/Annotations/480p").glob("*/00000.png")]
+    masks = [read_mask(path) for path in (real_data / "davis/Annotations/480p").glob("*/00000.png")]
     left, right = np.concatenate([beside(from_masks(mask), mask, 1) for mask in masks], axis=1)
     assert (left > right).mean() >= 0.98
 
@@ -168,7 +169,32 @@ def write_palette(folder, ids=IDS):
     picture.save(folder / "a.png")
 
 
+def write_shuffled(folder):
+    """As an optimiser saves grey levels: black is not the palette's first."""
+    picture = Image.fromarray(np.uint8([2, 1, 0])[IDS])
+    picture.putpalette(np.repeat([200, 90, 0], 3).tolist())
+    picture.save(folder / "a.png")
+
+
+def write_on_white(folder):
+    picture = Image.fromarray(IDS)
+    picture.putpalette([255, 255, 255, 0, 0, 0, 200, 0, 0])
+    picture.save(folder / "a.png")
+
+
 FORMATS = {
+    "shuffled palette": write_shuffled,
+    "indices on white": write_on_white,
+    "black on a layer": lambda folder: write_png(
+        folder / "a.png",
+        np.dstack([FIRST * 90, FIRST * 9, IDS * 0, (IDS > 0) * 255]).astype(np.uint8),
+    ),
+    "16 bits thrice": lambda folder: cv2.imwrite(
+        str(folder / "a.png"), np.dstack([IDS * np.uint16(3)] * 3)
+    ),
+    "coco normalised": lambda folder: write_coco(
+        folder, *([np.ravel(np.divide(corners(*box), [80, 60])).tolist()] for box in BOXES), []
+    ),
     "grey": lambda folder: write_png(folder / "a.png", IDS),
     "palette": write_palette,
     "pascal void": lambda folder: write_palette(folder, np.where(Y == 30, 255, IDS)),

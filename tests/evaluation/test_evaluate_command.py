@@ -82,7 +82,7 @@ def test_piod_from_its_root_in_a_process_without_jax(tmp_path, piod):
     assert "| occlusion " in done.stdout
     assert len(list(out.glob("*_curve.png"))) == 4
     links = Page(out / "report.html").links
-    assert len(links) == 4 + 2  # the image without boundaries is not ranked
+    assert len(links) == 4 + 3
     assert all(link.startswith("data:image/") for link in links)
 
 
@@ -91,7 +91,14 @@ def test_names_stay_text_and_an_earlier_result_is_replaced_whole(tmp_path, piod)
     marks = piod["2009_000001"].boundary.astype(np.uint8) * 255
     for folder in (AWKWARD, "truth"):
         write_png(tmp_path / folder / f"{AWKWARD}.png", marks)
-    doob("evaluate", tmp_path / AWKWARD, tmp_path / "truth", "--out", tmp_path / "out")
+    doob(
+        "evaluate",
+        tmp_path / AWKWARD,
+        tmp_path / "truth",
+        "--out",
+        tmp_path / "out",
+        "--protocol=doobnet",
+    )
     assert set(listing(tmp_path / "out")) == {
         *("eval_bdry.txt", "eval_bdry_thr.txt", "eval_bdry_img.txt"),
         *("metrics.json", "per_image.csv", "boundary_curve.png", "report.html"),
@@ -157,8 +164,8 @@ def test_accents_match_however_they_are_spelt(tmp_path, piod):
 
 def test_bsds500_truth_gets_the_bsds_protocol(tmp_path, piod):
     save_v5(truth := tmp_path / "a.mat", {"groundTruth": [{"Boundaries": np.eye(9)}] * 2})
-    assert usual_protocol(*pair_files(tmp_path / "found/2009_000001.npz", truth).cases) == "bsds"
-    assert usual_protocol(pair_files(tmp_path / "found", tmp_path / "piod").cases[0]) == "doobnet"
+    assert usual_protocol(pair_files(tmp_path / "found/2009_000001.npz", truth).cases) == "bsds"
+    assert usual_protocol(pair_files(tmp_path / "found", tmp_path / "piod").cases[1:]) == "doobnet"
 
 
 def saved(**arrays):
@@ -194,7 +201,7 @@ def test_mistakes_with_png_folders(tmp_path):
     write_png(tmp_path / "truth/a.png", np.eye(40, dtype=np.uint8) * 255)
     write_png(tmp_path / "found/a.png", np.eye(40, dtype=np.uint8))
     for found, out, cause in [
-        ("found", "out", "a.png: no pixel .* reaches the lowest threshold"),
+        ("found", "out", "a.png: no value .* is above 1, .*--full-scale 1,"),
         ("truth", "out", "both the prediction and the truth"),
         ("found", "truth", "holds inputs"),
         ("found", "truth/a.png", "is a file"),
@@ -251,3 +258,47 @@ def test_compare_names_what_it_cannot_use(tmp_path):
     ]:
         with pytest.raises(SystemExit, match=cause):
             doob("compare", tmp_path / arguments[0], "--out", tmp_path / arguments[1])
+
+
+def test_compare_makes_a_figure_and_a_table_of_the_fields_files(tmp_path, piod, monkeypatch):
+    doob("evaluate", tmp_path / "found", tmp_path / "piod", "--out", tmp_path / "my_net")
+    (field := tmp_path / "field").mkdir()
+    for name, f in ("Canny", 0.611), ("A&B", 0.9), ("C", 0.7):
+        np.savetxt(field / f"{name}_bdry.txt", [[f, f, f, 0.1, 0.2, f + 0.01, 0.4]])
+        np.savetxt(field / f"{name}_bdry_thr.txt", [[0.9, 0.3, 0.45], [f, f, f], [0.3, 0.9, 0.45]])
+    figures = {}
+    monkeypatch.setattr(
+        "doob_jax.viz.curves.save", lambda figure, path: figures.update({path.name: figure})
+    )
+    doob(
+        "compare",
+        field,
+        tmp_path / "my_net",
+        "--out",
+        tmp_path / "out",
+        "--limits",
+        0.2,
+        1,
+        0.4,
+        0.9,
+    )
+    figure = figures["boundary_curve.pdf"]
+    (legend,), (axes,) = figure.legends, figure.axes
+    assert [(text.get_text()[5:], text.get_fontweight()) for text in legend.get_texts()] == [
+        ("1.000] my_net", "bold"),
+        *(
+            (label, "normal")
+            for label in ("0.900] A&B", "0.803] Human", "0.700] C", "0.611] Canny")
+        ),
+    ]
+    assert legend.get_window_extent().x0 >= axes.get_window_extent().x1
+    assert axes.axis() == (0.2, 1, 0.4, 0.9) and [0.9, 0.9, 0.3] in [
+        [*line.get_xdata()] for line in axes.lines
+    ]
+    table = (tmp_path / "out/scores.tex").read_text()
+    assert r"A\&B & 0.900 & 0.910 & " in table and r"\textbf{my\_net} & \textbf{1.000}" in table
+
+    files = [field / "C_bdry.txt", field / "A&B_bdry_thr.txt"]
+    doob("compare", *files, "--out", tmp_path / "out", "--highlight", "C")
+    texts = figures["boundary_curve.pdf"].legends[0].get_texts()
+    assert [text.get_fontweight() for text in texts] == ["normal", "bold"]

@@ -133,7 +133,7 @@ def test_totals_of_long_full_runs():
 def test_sizes_past_the_limits_are_refused():
     marks = np.indices((600, 800))[0] % 2
     with pytest.raises(UserError, match="big: 8.*,.*,.* pairs .* past the limit"):
-        Evaluator(tolerance=0.05).add("big", marks, None, marks, suppressed=True)
+        Evaluator(tolerance=0.05).add("big", marks, None, marks, delivered=True)
     with pytest.raises(UserError, match="far: .* tolerance of 141 pixels are past the limits"):
         Evaluator(tolerance=0.1).add("far", np.eye(1000), None, np.eye(1000))
     line = np.eye(240, 320, dtype=bool)

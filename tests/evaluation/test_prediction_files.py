@@ -83,7 +83,6 @@ def test_every_form_gives_the_same_map(tmp_path, name):
 
 
 WRONG = {
-    "print.png": (lambda path: Image.fromarray(~np.eye(40, dtype=bool)).save(path), "invert"),
     "colour.png": (lambda p: Image.fromarray(np.dstack([GREY, GREY, ~GREY])).save(p), "colour"),
     "keys.npz": (lambda path: np.savez(path, e=BOUNDARY, o=THETA), "holds e, o"),
     "pickle.npz": (lambda path: np.savez(path, boundary=np.array([{}])), "cannot be read"),

@@ -211,7 +211,10 @@ def test_published_gpb_scores_of_each_image(real_data):
     gpb = real_data / "bsds500_bench/gpb"
     result = evaluate(pair_files(gpb / "ucm2", gpb).cases, "bsds")
     expected = {str(int(row[0])): row[4] for row in np.loadtxt(gpb / "expected_per_image.txt")}
-    assert {name: point.f for name, point in result.ranked()} == pytest.approx(expected, abs=0.002)
+    assert {
+        name: point.f
+        for name, point in zip(result.names, result.per_image("boundary"), strict=True)
+    } == pytest.approx(expected, abs=0.002)
 
 
 def test_published_summaries_follow_from_their_curves(real_data):

@@ -42,7 +42,7 @@ def score_as_a_user(workdir, examples, count):
     predictor, evaluator = doob_jax.load(workdir), Evaluator()
     for name, image, truth in map(examples.__getitem__, range(count)):
         found = predictor(image)
-        evaluator.add(name, found.thin, found.orientation, truth, suppressed=True)
+        evaluator.add(name, found.thin, found.orientation, truth, delivered=True)
     return evaluator.result()
 
 

@@ -5,12 +5,14 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+import skimage.data
 from clips import frames_of, moving_disc, pattern, write_set, write_video
 
 import tfds_builders
-from doob_jax.data import video_files
+from doob_jax.data import hdr, video_files
 from doob_jax.data.images import write_png
-from doob_jax.data.video_files import VideoReader, video_writer
+from doob_jax.data.video_files import VideoReader
+from doob_jax.data.video_writer import video_writer
 from doob_jax.datasets.video_sets import NO_CLASS, NO_FOLD, NO_OBJECT, assign_folds, find_clips
 from doob_jax.errors import UserError
 
@@ -103,6 +105,109 @@ def test_the_writer_keeps_rate_count_and_colour_in_a_form_browsers_play(tmp_path
         stream = container.streams.video[0]
         codec = stream.codec_context
         assert (codec.name, codec.pix_fmt, codec.width) == ("h264", "yuv420p", 48)
+
+
+def encode(
+    path, frames, times=None, prepare=lambda stream: None, codec="libx264", pixels="yuv420p"
+):
+    """Writes frames at `times` in milliseconds. `prepare` sets the stream's tags."""
+    with av.open(path, "w", options={"live": "1"} if codec == "libvpx" else {}) as container:
+        stream = container.add_stream(codec, 25)
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = frames[0].height, frames[0].width, pixels
+        if times is not None:
+            context.time_base = Fraction(1, 1000)
+        prepare(stream)
+        for index, frame in enumerate(frames):
+            if times is not None:
+                frame.pts, frame.time_base = int(times[index]), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+    return path
+
+
+def raw(images):
+    return [av.VideoFrame.from_ndarray(image, "rgb24") for image in images]
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.webm", "libvpx"), ("a.mkv", "libx264"), ("a.mp4", "libx264")]
+)
+def test_a_varying_rate_lasts_as_long_as_the_file(tmp_path, name, codec):
+    times = np.random.default_rng(0).integers(40, 160, 30).cumsum()
+    reader = VideoReader(
+        encode(tmp_path / name, raw(frames_of(0, 30)), times - times[0], codec=codec)
+    )
+    assert len(list(reader)) == reader.length == 30
+    assert 30 / reader.rate == pytest.approx(np.ptp(times) / 1000 + 0.1, abs=0.06)
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_mirrored_clip_is_read_as_players_show_it(tmp_path, turns):
+    frames = frames_of(0, 2)
+    path = encode(
+        tmp_path / "a.mp4",
+        raw(frames),
+        None,
+        lambda stream: stream.set_display_rotation(90 * turns, hflip=True),
+    )
+    assert near(list(VideoReader(path)), np.rot90(frames, turns, axes=(1, 2))[:, :, ::-1])
+
+
+def test_recordings_joined_end_to_end_are_read_whole(tmp_path):
+    parts = [
+        write_video(tmp_path / f"{n}.ts", frames_of(n, 11 + n), 20).read_bytes() for n in range(3)
+    ]
+    (tmp_path / "all.ts").write_bytes(b"".join(parts))
+    reader = VideoReader(tmp_path / "all.ts")
+    assert (len(list(reader)), reader.rate) == (36, 20)
+
+
+def test_a_title_in_another_encoding_does_no_harm(tmp_path):
+    path = encode(
+        tmp_path / "a.mkv",
+        raw(frames_of(0, 3)),
+        None,
+        lambda stream: stream.metadata.update(title="cafe"),
+    )
+    path.write_bytes(path.read_bytes().replace(b"cafe", "café".encode("latin-1")))
+    assert len(list(VideoReader(path))) == 3
+
+
+def tagged(**tags):
+    return lambda stream: [setattr(stream.codec_context, *tag) for tag in tags.items()]
+
+
+@pytest.mark.parametrize("transfer", [hdr.PQ, hdr.HLG])
+def test_hdr_looks_as_the_ordinary_picture_does_and_keeps_its_highlights(tmp_path, transfer):
+    photo = skimage.data.astronaut()[::4, ::4]
+    to_bt2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]]
+    nits = 203 * (photo / 255) ** 2.4 @ np.transpose(to_bt2020)
+    nits[:16, :16], nits[:16, 16:32] = 250, 900
+    if transfer == hdr.PQ:
+        power = (nits / 1e4) ** 0.1593
+        signal = ((0.8359 + 18.8516 * power) / (1 + 18.6875 * power)) ** 78.84375
+    else:
+        scene = nits / 1e3 * (nits @ [0.2627, 0.678, 0.0593] / 1e3 + 1e-9)[..., None] ** (-1 / 6)
+        bright = 0.17883 * np.log(np.maximum(12 * scene - 0.28467, 1e-9)) + 0.55991
+        signal = np.where(scene < 1 / 12, np.sqrt(3 * scene), bright)
+    frame = av.VideoFrame.from_ndarray(np.uint16(65535 * signal), "rgb48le")
+    frame = frame.reformat(format="yuv444p10le", dst_colorspace=9, dst_color_range=1)
+    tags = tagged(
+        color_trc=transfer, color_primaries=9, colorspace=9, color_range=1, options={"crf": "5"}
+    )
+    (found,) = VideoReader(encode(tmp_path / "a.mov", [frame], None, tags, pixels="yuv444p10le"))
+    assert np.abs(np.int16(found) - photo)[16:].mean() < 4.5
+    assert 235 < found[8, 8, 1] < found[8, 24, 1] - 5
+
+
+def test_a_colour_space_that_cannot_be_read_is_named(tmp_path):
+    def clip(matrix):
+        frames = [frame.reformat(format="yuv420p") for frame in raw(frames_of(0, 2))]
+        return encode(tmp_path / "a.mp4", frames, None, tagged(colorspace=matrix))
+
+    assert "its colour space, YCgCo, cannot be read" in read_until_damage(clip(8))[1]
+    assert near(list(VideoReader(clip(3))), frames_of(0, 2))
 
 
 def test_folds_go_by_video_or_else_by_blocks_of_time():

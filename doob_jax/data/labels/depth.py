@@ -3,11 +3,14 @@
 import cv2
 import numpy as np
 
+from doob_jax import orientation
 from doob_jax.data.annotations import Annotation
+from doob_jax.data.labels import regions
 from doob_jax.data.labels.sides import annotation_from_sides
 from doob_jax.errors import UserError
 
 _RAMP = 2  # a jump may be smeared over this many pixels on each side of its steepest step
+_MARGIN = 12  # pixels along the frame that may be junk, in a map of up to 480 rows
 _NOISE_MARGIN = 3  # steps count from this many times the median second difference
 _QUANTISED_LEVELS = 16  # with fewer distinct values, they are layers and not a rounded slope
 
@@ -23,7 +26,8 @@ def from_depth(
     """Returns the boundaries where a map [H, W] jumps, on their nearer side.
 
     A jump is what a step in inverse depth has beyond the slope on either side of it, the map's
-    rounding and its noise. So planes at any slant, and the creases between them, have none.
+    rounding and its noise. So planes at any slant, and the creases between them, have none. Wide
+    holes are ignored, and so is a margin whose values jump along the frame.
 
     Args:
         values: Depth in any unit. Zero, negative and non-finite values are holes.
@@ -58,7 +62,31 @@ def from_depth(
     _, pieces = cv2.connectedComponents(cv2.dilate(boundary.view(np.uint8), np.ones((3, 3))))
     piece = pieces[boundary].astype(np.intp)
     boundary[boundary] = np.bincount(piece)[piece] >= min_length
-    return annotation_from_sides(boundary, toward_x * boundary, toward_y * boundary)
+    annotation = annotation_from_sides(boundary, toward_x * boundary, toward_y * boundary)
+    annotation = annotation.ignoring(_junk_margin(annotation))
+    return annotation.ignoring(
+        regions.clear_of(boundary, regions.wide_parts(~is_valid, max_hole + 1))
+    )
+
+
+def _junk_margin(annotation: Annotation) -> np.ndarray | None:
+    """Returns the margin, if lines run along the frame in it, as in NYUv2's filled maps."""
+    boundary, theta = annotation
+    assert theta is not None
+    width = max(_MARGIN, min(boundary.shape) * _MARGIN // 480) + 1  # a jump's two sides
+    y, x = np.nonzero(boundary)
+    along_x, along_y = (abs(part) > 0.9 for part in orientation.tangent(theta[y, x]))
+    rows, columns = (
+        np.minimum(at, side - 1 - at) < width
+        for at, side in zip((y, x), boundary.shape, strict=True)
+    )
+    lining = np.count_nonzero(rows & along_x | columns & along_y)
+    margin = np.ones(boundary.shape, bool)
+    margin[width:-width, width:-width] = False
+    # In a small map the margin is much of the scene, so it takes more to call it junk.
+    least = (0.08 if min(boundary.shape) >= 200 else 0.6) * 2 * sum(boundary.shape)
+    usual = np.count_nonzero((along_x | along_y) & ~rows & ~columns) / max((~margin).sum(), 1) / 2
+    return margin if lining > max(least, 3 * usual * margin.sum()) else None
 
 
 def _jumps(

@@ -1,11 +1,14 @@
 """Masks of the shapes that annotation tools store: polygons and COCO's run lengths."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from doob_jax.data.decoding import check_size
 from doob_jax.errors import UserError
+
+_SHORT = 1.5  # pixels by which a polygon may stop short of the frame
 
 
 class Patch(NamedTuple):
@@ -15,10 +18,30 @@ class Patch(NamedTuple):
     left: int
     mask: np.ndarray  # bool [h, w]
 
-    def paint(self, canvas: np.ndarray, value: int) -> None:
-        """Sets the mask's pixels in `canvas` [H, W] to `value`."""
+    def paint(self, canvas: np.ndarray, value: int, spare: Sequence[int] = ()) -> None:
+        """Sets the mask's pixels in `canvas` [H, W] to `value`, but for those that hold `spare`."""
         height, width = self.mask.shape
-        canvas[self.top : self.top + height, self.left : self.left + width][self.mask] = value
+        box = canvas[self.top : self.top + height, self.left : self.left + width]
+        box[self.mask & ~np.isin(box, spare) if len(spare) else self.mask] = value
+
+
+def checked_shape(height: Any, width: Any) -> tuple[int, int]:
+    """Returns the size that a file states, if it is within the limit."""
+    check_size(int(height), int(width))
+    return int(height), int(width)
+
+
+def scale_of(points: Sequence[np.ndarray], shape: tuple[int, int]) -> np.ndarray:
+    """Returns what takes an image's coordinates (x, y) to pixels: its size, if they run to 1."""
+    is_normalised = all(np.abs(each).max(initial=0) <= 1.05 for each in points)
+    return np.array(shape[::-1] if is_normalised else (1, 1))
+
+
+def drawn_polygon(corners: np.ndarray, shape: tuple[int, int]) -> Patch:
+    """As `polygon`. Tools keep corners inside the image, so those by its frame are put on it."""
+    size = np.array(shape[::-1])
+    corners = np.where((corners > 0) & (corners <= _SHORT), 0, corners)
+    return polygon(np.where((corners >= size - _SHORT) & (corners < size), size, corners), shape)
 
 
 def polygon(corners: np.ndarray, shape: tuple[int, int]) -> Patch:

@@ -1,17 +1,16 @@
 """Writes new labels as a folder that the `folder` data set reads."""
 
 import functools
-import shutil
 from collections.abc import Callable
 
 import numpy as np
 
 from doob_jax.data.annotations import Annotation, write_annotations
 from doob_jax.data.files import file_digest, reading
-from doob_jax.data.images import check_same_size, read_image, write_png
+from doob_jax.data.images import check_same_size, decode_image, write_png
 from doob_jax.data.labels.jobs import Job
 from doob_jax.data.provenance import label_group
-from doob_jax.outputs import OutputFolder, atomic_path, stamp_of
+from doob_jax.outputs import OutputFolder, stamp_of, write_bytes
 
 DrawPreview = Callable[[np.ndarray | None, Annotation], np.ndarray]
 
@@ -27,7 +26,15 @@ class LabelWriter:
         """Makes one image's labels, and writes them with its preview and a copy of its photo."""
         name = self._prefix + job.id
         preview, label = f"previews/{name}.png", f"labels/{name}.h5"
-        copy = f"images/{name}{job.photo.suffix}" if job.photo else ""
+        photo, suffix = None, ""
+        if job.photo:
+            with reading(job.photo):
+                photo, suffix = job.photo.read_bytes(), job.photo.suffix
+        elif job.embedded:
+            with reading(job.source):
+                photo = job.embedded()
+            suffix = ".jpg" if photo.startswith(b"\xff\xd8") else ".png"
+        copy = f"images/{name}{suffix}" if photo else ""
         if (
             job.photo
             and (self._out.root / copy).exists()
@@ -40,12 +47,12 @@ class LabelWriter:
             with reading(job.source):
                 annotation = job.make(job.id)
             image = None
-            if job.photo:
-                image = read_image(job.photo)
-                check_same_size(job.source, annotation.boundary.shape, job.photo, image.shape[:2])
+            if photo is not None:
+                with reading(origin := job.photo or job.source):
+                    image = decode_image(photo)
+                check_same_size(job.source, annotation.boundary.shape, origin, image.shape[:2])
             write_png(staging / preview, self._draw(image, annotation), stamp)
-            if job.photo and copy:
-                with atomic_path(staging / copy) as partial:
-                    shutil.copyfile(job.photo, partial)
+            if photo and copy:
+                write_bytes(staging / copy, photo)
             write_annotations(staging / label, [annotation])
         return annotation

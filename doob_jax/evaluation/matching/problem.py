@@ -50,6 +50,11 @@ def reach(annotations: Sequence[Annotation], tolerance: float) -> tuple[float, f
     return radius, most * math.pi * radius**2
 
 
+def bytes_needed(pixels: int, pairs: float, truths: int, thresholds: int) -> int:
+    """Returns the most memory that reading and matching one image takes."""
+    return int(pixels * (50 + thresholds / 2) + 4 * min(pairs, MAX_PAIRS) + 8 * thresholds * truths)
+
+
 def pose(
     strength: np.ndarray,
     theta: np.ndarray | None,
@@ -64,6 +69,9 @@ def pose(
             f"{MAX_RADIUS} pixels and {MAX_CANDIDATES:,} pixels within reach; "
             "use smaller images or a smaller tolerance"
         )
+    ignored = [each.ignore for each in annotations if each.ignore is not None]
+    if len(ignored) == len(annotations):  # what any annotator judged is scored
+        strength = np.where(np.all(ignored, axis=0), 0, strength)
     margin = max(int(radius), 1)
     stride = strength.shape[1] + 2 * margin
     y, x = np.mgrid[-margin : margin + 1, -margin : margin + 1].reshape(2, -1)

@@ -10,7 +10,8 @@ from tqdm import tqdm
 from doob_jax.data import provenance
 from doob_jax.data.files import list_files
 from doob_jax.data.images import IMAGE_SUFFIXES, write_png
-from doob_jax.data.video_files import VideoReader, video_writer
+from doob_jax.data.video_files import VideoReader
+from doob_jax.data.video_writer import video_writer
 from doob_jax.errors import UserError
 from doob_jax.outputs import OutputFolder
 from doob_jax.video.stages.model import VideoModel
