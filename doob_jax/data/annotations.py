@@ -11,7 +11,8 @@ import numpy as np
 
 from doob_jax.data.decoding import check_size
 from doob_jax.data.files import check_version, list_files, reading
-from doob_jax.data.maps import read_map, read_mask
+from doob_jax.data.images import read_map
+from doob_jax.data.masks import read_mask
 from doob_jax.data.matlab import read_mat
 from doob_jax.errors import UserError
 from doob_jax.outputs import write_bytes

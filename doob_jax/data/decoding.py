@@ -11,6 +11,7 @@ import contextlib
 import io
 import re
 import warnings
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +21,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from doob_jax.errors import UserError
 
 MAX_PIXELS = 80_000_000
+_SINTEL = np.dtype([("tag", "S4"), ("width", "<i4"), ("height", "<i4")])
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _DEEP_PNG = re.compile(rb"\x89PNG.{20}\x10[\x02\x04\x06]", re.DOTALL)
 _PPM_PEAK = re.compile(rb"P[36](?:(?:\s|#.*\n)+(\d+)){3}")
@@ -75,6 +77,42 @@ def decode(content: bytes) -> Pixels:
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             turn = int(image.getexif()[ExifTags.Base.Orientation])  # no photo needs good EXIF data
     return Pixels(_upright(pixels.values, turn), pixels.palette) if turn in _TURNS else pixels
+
+
+def read_pixels(path: Path) -> Pixels:
+    """Returns what a picture, a `.npy` file or one of Sintel's `.dpt` files stores."""
+    if path.suffix.lower() == ".dpt":
+        (tag, width, height), *_ = np.fromfile(path, _SINTEL, 1)
+        if tag != b"PIEH":
+            raise UserError("not a depth map of Sintel's")
+        check_size(int(height), int(width))
+        return Pixels(np.fromfile(path, "<f4", offset=_SINTEL.itemsize).reshape(height, width))
+    if path.suffix.lower() != ".npy":
+        return decode(path.read_bytes())
+    stored = np.lib.format.open_memmap(path, mode="r")
+    values = stored if stored.ndim == 2 else stored.squeeze()
+    if values.ndim != 2 or values.dtype.kind not in "biuf":
+        raise UserError(f"holds {stored.dtype} {list(stored.shape)}, not numbers [H, W]")
+    check_size(*values.shape)
+    return Pixels(np.array(values))
+
+
+def split_alpha(values: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns [H, W, C] without alpha, and alpha [H, W] if it varies or hides everything."""
+    if values.ndim == 2 or values.shape[2] % 2:
+        return np.atleast_3d(values), None
+    alpha = np.ascontiguousarray(values[..., -1])
+    return values[..., :-1], None if alpha.min() == alpha.max() > 0 else alpha
+
+
+def grey_of(values: np.ndarray, tint: int = 0) -> np.ndarray | None:
+    """Returns the one channel that [H, W, C] repeats, or None."""
+    first, rest = values[..., :1], values[..., 1:]
+    if values.dtype.kind == "f":  # such files may also leave two channels empty
+        is_grey = ((rest == first) | np.isnan(rest) & np.isnan(first)).all() or not rest.any()
+    else:
+        is_grey = not rest.size or (np.maximum(rest, first) - np.minimum(rest, first) <= tint).all()
+    return np.ascontiguousarray(first[..., 0], first.dtype.newbyteorder("=")) if is_grey else None
 
 
 def turned(values: np.ndarray, swap: bool, down: int, across: int) -> np.ndarray:

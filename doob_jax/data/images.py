@@ -1,4 +1,4 @@
-"""Reading photos in the forms people have them, and writing PNG."""
+"""Reading photos and one-channel maps in the forms people have them, and writing PNG."""
 
 import io
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from doob_jax.data.decoding import check_size, decode
+from doob_jax.data.decoding import check_size, decode, grey_of, read_pixels, split_alpha
 from doob_jax.data.files import reading
 from doob_jax.errors import UserError
 from doob_jax.outputs import write_bytes
@@ -14,6 +14,9 @@ from doob_jax.outputs import write_bytes
 IMAGE_SUFFIXES = frozenset(
     ".avif .bmp .gif .jfif .jpeg .jpg .pgm .png .ppm .tif .tiff .webp".split()  # noqa: SIM905
 )
+MAP_SUFFIXES = frozenset({".bmp", ".npy", ".pfm", ".pgm", ".png", ".tif", ".tiff"})
+JPEG = frozenset({".jpeg", ".jpg"})
+_JPEG_TINT = 8  # levels by which the channels of a grey JPEG may differ
 _STAMP_KEY = "doob_jax source"
 
 
@@ -90,6 +93,23 @@ def _bits_used(array: np.ndarray) -> int:
     if 8 < bits < 16 and not ((array % 257).any() and (array % 256).any()):
         return 16
     return bits
+
+
+def read_map(path: Path | str) -> np.ndarray:
+    """Returns the values [H, W] of a grey picture, however it is stored, or of an array's file.
+
+    Transparent pixels are 0. Plain black or white on a transparent layer gives its opacity.
+    """
+    with reading(path):
+        values, alpha = split_alpha(read_pixels(Path(path)).shown())
+        if alpha is not None:
+            ink = values[alpha > 0]
+            is_plain = not ink.any() or (ink == alpha.max()).all()
+            values = np.where(alpha[..., None] > 0, alpha[..., None] if is_plain else values, 0)
+        tint = _JPEG_TINT if Path(path).suffix.lower() in JPEG else 0
+        if (grey := grey_of(values, tint)) is None:
+            raise UserError("a picture in colour, where one value a pixel is needed")
+        return grey
 
 
 def encode_png(array: np.ndarray, stamp: str = "") -> bytes:

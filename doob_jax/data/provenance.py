@@ -16,8 +16,7 @@ from PIL import Image
 
 from doob_jax.data import predictions, weights
 from doob_jax.data.files import file_digest, reading
-from doob_jax.data.images import read_stamp
-from doob_jax.data.maps import read_map
+from doob_jax.data.images import read_map, read_stamp
 from doob_jax.errors import UserError
 from doob_jax.outputs import Group
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from doob_jax.data.files import files_by_stem, list_folders
-from doob_jax.data.images import IMAGE_SUFFIXES
-from doob_jax.data.maps import MAP_SUFFIXES, read_mask
+from doob_jax.data.images import IMAGE_SUFFIXES, MAP_SUFFIXES
+from doob_jax.data.masks import read_mask
 from doob_jax.errors import UserError
 
 CLASSES = ("sky", "ground", "solid", "porous", "movable")

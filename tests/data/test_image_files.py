@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from doob_jax import outputs
-from doob_jax.data import files, images, maps
+from doob_jax.data import files, images, masks
 from doob_jax.errors import UserError
 
 RGB = np.random.default_rng(0).integers(0, 6, (9, 13, 3), dtype=np.uint8) * 51
@@ -164,21 +164,21 @@ def test_maps_keep_their_stored_values(tmp_path):
     Image.fromarray(values.astype(np.float32)).save(tmp_path / "float.pfm")
     np.save(tmp_path / "batch.npy", values[None])
     for path in tmp_path.iterdir():
-        np.testing.assert_array_equal(maps.read_mask(path), values)
+        np.testing.assert_array_equal(masks.read_mask(path), values)
 
 
 def test_grey_levels_that_an_optimiser_stored_as_a_palette(tmp_path):
     picture = Image.fromarray(np.array([[0, 1]], np.uint8))
     picture.putpalette([200] * 3 + [7] * 3)
     picture.save(tmp_path / "depth.png")
-    assert maps.read_map(tmp_path / "depth.png").tolist() == [[200, 7]]
+    assert images.read_map(tmp_path / "depth.png").tolist() == [[200, 7]]
 
 
 def test_a_map_in_colour_is_refused_unless_colours_are_ids(tmp_path):
     images.write_png(tmp_path / "colour.png", np.array([[[0, 0, 0], [1, 2, 3]]], np.uint8))
-    assert maps.read_mask(tmp_path / "colour.png").tolist() == [[0, 0x010203]]
+    assert masks.read_mask(tmp_path / "colour.png").tolist() == [[0, 0x010203]]
     with pytest.raises(UserError, match="colour.png: a picture in colour"):
-        maps.read_map(tmp_path / "colour.png")
+        images.read_map(tmp_path / "colour.png")
 
 
 def test_id_lists_as_editors_save_them(tmp_path):
@@ -228,14 +228,14 @@ DEPTH[0, 0] = np.inf
 )
 def test_depth_is_read_exactly_or_named_if_cut_off(tmp_path, name, save):
     save(path := tmp_path / name)
-    np.testing.assert_array_equal(maps.read_map(path), DEPTH)
+    np.testing.assert_array_equal(images.read_map(path), DEPTH)
     path.write_bytes(path.read_bytes()[:-30])
     with pytest.raises(UserError, match=name):
-        maps.read_map(path)
+        images.read_map(path)
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_three_channels_of_16_bits_keep_their_low_bits(tmp_path, suffix):
     values = np.arange(1000, 1035, dtype=np.uint16).reshape(5, 7)
     cv2.imwrite(str(path := tmp_path / f"a{suffix}"), np.dstack([values] * 3))
-    np.testing.assert_array_equal([maps.read_map(path), maps.read_mask(path)], [values] * 2)
+    np.testing.assert_array_equal([images.read_map(path), masks.read_mask(path)], [values] * 2)

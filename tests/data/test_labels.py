@@ -14,7 +14,7 @@ from doob_jax.data.images import encode_png, read_image, write_png
 from doob_jax.data.labels import shapes
 from doob_jax.data.labels.depth import from_depth
 from doob_jax.data.labels.masks import from_masks
-from doob_jax.data.maps import read_mask
+from doob_jax.data.masks import read_mask
 from tfds_builders import open_split, prepare
 
 Y, X = np.indices((60, 80))

@@ -13,9 +13,8 @@ import pytest
 import doob_jax
 import tfds_builders
 from doob_jax.data.annotations import read_annotations
-from doob_jax.data.images import read_image, write_png
+from doob_jax.data.images import read_image, read_map, write_png
 from doob_jax.data.labels.masks import from_masks
-from doob_jax.data.maps import read_map
 from doob_jax.data.predictions import read_prediction
 from doob_jax.evaluation.result_files import read_summary
 from doob_jax.video import process

@@ -12,8 +12,7 @@ from clips import SHAPE, colourful_is_nearer, frames_of, moving_disc, pattern, w
 
 from doob_jax import orientation
 from doob_jax.cli import main
-from doob_jax.data.images import write_png
-from doob_jax.data.maps import read_map
+from doob_jax.data.images import read_map, write_png
 from doob_jax.data.video_files import VideoReader
 from doob_jax.errors import UserError
 from doob_jax.video import process

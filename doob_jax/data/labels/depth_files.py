@@ -8,9 +8,9 @@ import numpy as np
 
 from doob_jax.data.annotations import Annotation
 from doob_jax.data.files import gather_files
+from doob_jax.data.images import MAP_SUFFIXES, read_map
 from doob_jax.data.labels.depth import from_depth
 from doob_jax.data.labels.jobs import Job, without_photos
-from doob_jax.data.maps import MAP_SUFFIXES, read_map
 from doob_jax.errors import UserError
 
 

@@ -14,7 +14,7 @@ from doob_jax.data.labels import shapes
 from doob_jax.data.labels.jobs import Job
 from doob_jax.data.labels.options import MaskOptions
 from doob_jax.data.labels.painting import BACKGROUND, IGNORED, Stroke, from_strokes
-from doob_jax.data.maps import ids_of
+from doob_jax.data.masks import ids_of
 
 _SPECIAL = {"_background_": BACKGROUND, "__ignore__": IGNORED}
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from doob_jax.data.files import gather_files, reading
+from doob_jax.data.images import MAP_SUFFIXES
 from doob_jax.data.labels.coco import coco_jobs
 from doob_jax.data.labels.jobs import Job, without_photos
 from doob_jax.data.labels.labelme import labelme_job
 from doob_jax.data.labels.options import MaskOptions
 from doob_jax.data.labels.pictures import from_picture
-from doob_jax.data.maps import MAP_SUFFIXES
 from doob_jax.errors import UserError
 
 _CITYSCAPES_EXTRA = re.compile(r"(_gt(Fine|Coarse))_(color|label(Train)?Ids)$")

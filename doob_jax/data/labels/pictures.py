@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from doob_jax.data.annotations import Annotation
-from doob_jax.data.decoding import Pixels
+from doob_jax.data.decoding import Pixels, read_pixels
 from doob_jax.data.labels import regions
 from doob_jax.data.labels.masks import from_masks
 from doob_jax.data.labels.options import MaskOptions, front_to_back
-from doob_jax.data.maps import frame_of, holds_indices, ids_of, read_pixels
+from doob_jax.data.masks import frame_of, holds_indices, ids_of
 from doob_jax.errors import UserError
 
 _PASCAL_COLOUR = 0xE0E0C0  # of index 255, the void, in PASCAL VOC's and DAVIS's palette
