@@ -1,6 +1,7 @@
 """Prediction beside a PyTorch DOOBNet: the networks, the Python API and the command."""
 
 import functools
+import importlib.util
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -86,6 +87,24 @@ def model_rows(photo: np.ndarray) -> list[Row]:
     return rows
 
 
+def onnx_rows(photo: np.ndarray) -> list[Row]:
+    """Times `fast`'s network beside its ONNX file in onnxruntime, on the CPU."""
+    if ON_GPU or not importlib.util.find_spec("jax2onnx"):
+        return []
+    import onnxruntime
+
+    with tempfile.TemporaryDirectory() as folder:
+        export = measure.time_doob("export", "--out", path := Path(folder, "fast.onnx"))
+        session = onnxruntime.InferenceSession(path)
+    network, rows = doob_jax.load("fast").network, [Row("`doob export`", export.seconds)]
+    for size in (480, 320), (1024, 768):
+        images = cv2.resize(photo, size)[None]
+        ours = 1e3 * measure.time_warm(lambda x=images: jax.block_until_ready(network(x)), 9)  # type: ignore[misc]
+        theirs = 1e3 * measure.time_warm(functools.partial(session.run, None, {"image": images}), 9)
+        rows.append(Row(f"`fast` network, {size[1]}×{size[0]}", ours, "ms", "onnxruntime", theirs))
+    return rows
+
+
 def command_rows(photo: Path) -> list[Row]:
     """Times whole processes, with nothing compiled and then again."""
     rows = [Row("`doob --help`", measure.time_warm(lambda: measure.time_doob("--help")))]
@@ -114,7 +133,12 @@ def run(data: Path) -> list[Row]:
     """Times prediction, on a BSDS photo."""
     photos = sorted((data / PHOTOS).glob("*.jpg"))
     photo = next(path for path in photos if read_image(path).shape[:2] == PHOTO_SIZE)
-    return command_rows(photo) + model_rows(read_image(photo)) + network_rows()
+    with tempfile.TemporaryDirectory() as folder:
+        command = functools.partial(measure.time_doob, "predict", *photos[:100], "--model=fast")
+        seconds = [command("--out", Path(folder, name)).seconds for name in ("first", "second")]
+    hundred = Row("`doob predict --model fast`, 100 photos, second run", seconds[1])
+    image = read_image(photo)
+    return [*command_rows(photo), hundred, *model_rows(image), *onnx_rows(image), *network_rows()]
 
 
 if __name__ == "__main__":

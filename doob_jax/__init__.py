@@ -13,8 +13,10 @@ def load(model: str | os.PathLike[str] = "best") -> "Predictor":
     """Returns a predictor for "best", "fast", a weights file or a training run's workdir."""
     from doob_jax.inference.predictor import Predictor
     from doob_jax.inference.weights import load_model
+    from doob_jax.models.forks import check_process
     from doob_jax.models.network import Network
 
+    check_process()
     stored = load_model(model)
     try:
         return Predictor(Network.create(stored), stored.threshold)

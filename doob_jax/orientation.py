@@ -59,6 +59,13 @@ def as_arrows(predicted: Array) -> Array:
     return _namespace(predicted).concat(tangent(predicted), axis=-1)
 
 
+def as_angles(predicted: Array) -> Array:
+    """Returns θ [...] from what a network gives: that θ as [..., 1], or tangents [..., 2]."""
+    if predicted.shape[-1] == 1:
+        return predicted[..., 0]
+    return from_tangent(predicted[..., 0], predicted[..., 1])
+
+
 def flip_arrows(arrows: Array) -> Array:
     """Returns what `flip` does to tangents [..., 2] of any length."""
     return arrows * np.array([1, -1], np.float32)

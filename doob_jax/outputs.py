@@ -15,6 +15,7 @@ import os
 import re
 import shutil
 import tempfile
+import threading
 import time
 import unicodedata
 import uuid
@@ -71,6 +72,7 @@ class OutputFolder:
         self._inputs = {_identity(path) for path in inputs if path.exists()}
         self._overwrite, self._wait, self._option = overwrite, wait, option
         self._work = self.root / STATE / "work"
+        self._committing = threading.Lock()
         self._swept: set[Path] = set()
 
     def __enter__(self) -> Self:
@@ -130,8 +132,19 @@ class OutputFolder:
     ) -> None:
         staged = sorted(path for path in staging.rglob("*") if path.is_file())
         files = {path.relative_to(staging).as_posix(): path for path in staged}
-        self._check(group, files, old)
         new = [_Written(name, content_digest(path), group.source) for name, path in files.items()]
+        with self._committing:
+            self._check(group, files, old)
+            self._swap(group, files, new, old, keep)
+
+    def _swap(
+        self,
+        group: Group,
+        files: dict[str, Path],
+        new: list[_Written],
+        old: list[_Written],
+        keep: tuple[str, ...],
+    ) -> None:
         # With both on record, the files stay known wherever this is interrupted.
         write_text(self._record(group), json.dumps({"group": group.key, "files": new + old}))
         for name in {each.name for each in old} - files.keys():

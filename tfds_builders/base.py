@@ -38,7 +38,8 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     """A data set that users download themselves. Records keep the order of `list_source`.
 
     A subclass sets `VERSION` and `MANUAL_DOWNLOAD_INSTRUCTIONS`, and describes the data set in its
-    docstring. Without `source` it is a plain TFDS builder, which reads `manual_dir`.
+    docstring. Without `source` it is a plain TFDS builder, which reads `manual_dir`; and without
+    that, or a build of it, it opens what `prepare` built.
     """
 
     MANUAL_DOWNLOAD_INSTRUCTIONS: ClassVar[str]
@@ -70,9 +71,27 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     ) -> None:
         self._listed = None if source is None else self._list(Path(source), **options or {})
         if self._listed:
-            form = tfds.core.FileFormat.from_value(kwargs.get("file_format") or "tfrecord")
-            kwargs["config"] = f"{self._listed[1][:16]}_{form.value}"
+            form = tfds.core.FileFormat.from_value(kwargs.get("file_format") or "array_record")
+            kwargs.update(config=f"{self._listed[1][:16]}_{form.value}", file_format=form)
+        self._keywords = dict(kwargs)
+        kwargs["config"] = kwargs.get("config") or self._prepared_config(**kwargs)
         super().__init__(**kwargs)
+
+    @classmethod
+    def _prepared_config(
+        cls, data_dir: Any = None, file_format: Any = None, **others: Any
+    ) -> str | None:
+        """Returns the name of `prepare`'s build, if TFDS would find nothing better."""
+        root = Path(data_dir or tfds.core.constants.DATA_DIR).expanduser()
+        if others.get("config") == "":
+            return None
+        wanted = file_format and tfds.core.FileFormat.from_value(file_format).value
+        plain = root / cls.name / str(cls.VERSION)
+        if wanted not in (None, "array_record") or any(plain.glob(f"*.{wanted or ''}*-of-*")):
+            return None
+        with contextlib.suppress(UserError):
+            return cls._last_build(root)[0].parent.name
+        return None
 
     @classmethod
     def prepare(cls, source: Path | None, data_dir: Path | None, **options: Any) -> Self:
@@ -86,7 +105,7 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
                 if not builder._is_whole():
                     raise cls.missing(f"{build}: damaged, and its source is gone")
                 return builder
-        builder = cls(source=source, options=options, data_dir=data_dir, file_format="array_record")
+        builder = cls(source=source, options=options, data_dir=data_dir)
         if not builder._is_whole():
             folder = Path(builder.data_dir).parent
             with lock(folder / ".lock", wait=True, guarded=folder):
@@ -99,6 +118,18 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
     def missing(cls, cause: str) -> UserError:
         """Returns the error for a source that is absent or laid out wrongly."""
         return UserError(f"{cause}.\n{cls.MANUAL_DOWNLOAD_INSTRUCTIONS}")
+
+    @functools.cached_property
+    def info(self) -> tfds.core.DatasetInfo:
+        """As TFDS's, which would keep it beyond the reach of a second `__init__`."""
+        return _LocalInfo(
+            builder=self,
+            description=self.__doc__,
+            features=self.features(),
+            homepage=self.HOMEPAGE,
+            metadata=tfds.core.MetadataDict(),
+            disable_shuffling=True,
+        )
 
     @property
     def fingerprint(self) -> str:
@@ -118,10 +149,17 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
         config = dataclasses.replace(
             download_config or tfds.download.DownloadConfig(), try_download_gcs=False
         )
+        if config.manual_dir and self.builder_config and not self._keywords.get("config"):
+            keywords: dict[str, Any] = {**self._keywords, "config": ""}
+            self.__dict__.clear()
+            SourceBuilder.__init__(self, **keywords)  # as a plain builder after all
         reuses = self.data_path.exists() and not config.download_mode.overwrite_dataset
         if not self.builder_config and (config.manual_dir or not reuses):
             downloads = Path(kwargs.get("download_dir") or self.data_dir_root / "downloads")
-            self._listed = self._list(Path(config.manual_dir or downloads / "manual"))
+            manual = Path(config.manual_dir or downloads / "manual")
+            if not (config.manual_dir or manual.exists()):
+                self._last_build(Path(self.data_dir_root))  # says what is and is not built
+            self._listed = self._list(manual)
             if reuses and self._listed[1] != self.fingerprint:
                 raise UserError(f"{self.data_dir}: built from other files; pass --overwrite")
         super().download_and_prepare(download_config=config, **kwargs)
@@ -200,15 +238,37 @@ class SourceBuilder(tfds.core.dataset_builder.ShardBasedBuilder):
             return tfds.core.BuilderConfig(name=builder_config)
         return builder_config
 
-    def _info(self) -> tfds.core.DatasetInfo:
-        return _LocalInfo(
-            builder=self,
-            description=self.__doc__,
-            features=self.features(),
-            homepage=self.HOMEPAGE,
-            metadata=tfds.core.MetadataDict(),
-            disable_shuffling=True,
+    def _as_dataset(
+        self,
+        split: Any = "train",
+        decoders: Any = None,
+        read_config: Any = None,
+        shuffle_files: bool = False,
+    ) -> Any:
+        """As TFDS's, which cannot read ArrayRecord files into `tf.data`."""
+        if self.info.file_format != tfds.core.FileFormat.ARRAY_RECORD:
+            return super()._as_dataset(split, decoders, read_config, shuffle_files)
+        import tensorflow as tf
+
+        records = self.as_data_source(
+            split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES
         )
+        order = tf.data.Dataset.range(len(records))
+        if shuffle_files:
+            order = order.shuffle(len(records), read_config.shuffle_seed)
+
+        def read(index: Any) -> Any:
+            record = tf.numpy_function(
+                lambda i: records[int(i)], [index], tf.string, stateful=False
+            )
+            return self.info.features.deserialize_example(
+                tf.ensure_shape(record, []), decoders=decoders
+            )
+
+        return order.map(read, tf.data.AUTOTUNE)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return self.info
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Any]]:
         if self._listed is None:

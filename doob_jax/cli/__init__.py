@@ -4,6 +4,7 @@ import argparse
 import atexit
 import gc
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ COMMANDS = {
     "evaluate": "score predictions against ground truth",
     "compare": "plot and tabulate several results",
     "labels": "make training labels from masks or depth",
+    "export": "write a model as ONNX",
     "prepare": "build a data set from its download",
     "train": "train a model and score it",
     "reproduce": "run the DOOBNet paper's experiments and print its tables",
@@ -45,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         args.overrides = rest
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows has no θ
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(message)s")
     try:
         command.run(args)

@@ -16,7 +16,9 @@ def for_each(
     inputs: Sequence[Input],
     work: Callable[[Input], object],
     description: str,
-    uses_jax: bool = False,
+    *,
+    threads: int = 0,
+    first_alone: bool = False,
 ) -> list[str]:
     """Calls `work` on each input, on a few threads. Returns the message of each `UserError`."""
     from tqdm import tqdm
@@ -29,11 +31,11 @@ def for_each(
         return None
 
     def outcomes() -> Iterator[str | None]:
-        alone = int(uses_jax)  # or each thread would compile the same programs
+        alone = int(first_alone)  # or each thread would compile the same programs
         yield from map(attempt, inputs[:alone])
         yield from pool.map(attempt, inputs[alone:])
 
-    pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1))
+    pool = ThreadPoolExecutor(threads or min(4, os.cpu_count() or 1))
     try:
         progress = tqdm(outcomes(), description, len(inputs), unit=" images", delay=1, disable=None)
         return [failure for failure in progress if failure]

@@ -22,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     image = args.image or Path(str(importlib.resources.files("skimage") / _SAMPLE))
     predict.run(
-        argparse.Namespace(**vars(args), inputs=[image], format="npz", pictures=[], contours=[])
+        argparse.Namespace(
+            **vars(args), inputs=[image], recursive=False, format="npz", pictures=[], contours=[]
+        )
     )
     picture = args.out / f"{image.stem}.png" if image.is_file() else args.out
     print(f"Open {picture}: what is in front lies to the left of each arrow.")

@@ -115,7 +115,9 @@ def run(args: argparse.Namespace) -> None:
         def score(case: pairing.Case) -> None:
             case.add_to(evaluator, args.full_scale, functools.partial(shelf.put, case.name))
 
-        _refuse_any(batch.for_each(cases, score, "Scoring", uses_jax=evaluator.matcher == "device"))
+        _refuse_any(
+            batch.for_each(cases, score, "Scoring", first_alone=evaluator.matcher == "device")
+        )
         result = evaluator.result()
 
         from doob_jax.viz.report import Report

@@ -1,11 +1,11 @@
 """`doob predict`: finds the occlusion boundaries in images."""
 
 import argparse
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePath
 
 import doob_jax
 from doob_jax.cli import batch
-from doob_jax.errors import UserError
 
 PICTURES = ("boundary", "relief")
 CONTOURS = ("json", "svg")
@@ -16,6 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", nargs="+", type=Path, metavar="IMAGE_OR_DIR")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write")
     add_model_arguments(parser, default="best")
+    parser.add_argument(
+        "--recursive",
+        "-r",
+        action="store_true",
+        help="take subfolders too, and keep their structure",
+    )
     parser.add_argument(
         "--format",
         choices=("npz", "mat"),
@@ -47,25 +53,17 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from doob_jax.compilation import enable_compilation_cache
-    from doob_jax.data.files import file_digest, gather_files
-    from doob_jax.data.images import IMAGE_SUFFIXES, read_image, read_stamp
+    from doob_jax.data.files import file_digest
+    from doob_jax.data.images import read_image
+    from doob_jax.data.photos import find_photos
     from doob_jax.data.predictions import write_prediction
     from doob_jax.data.provenance import prediction_group
     from doob_jax.memory import MemoryBudget
-    from doob_jax.outputs import OutputFolder, output_names, stamp_of
+    from doob_jax.outputs import OutputFolder, stamp_of
     from doob_jax.viz.export import view_names, write_views
 
-    named = set(args.inputs)
-    inputs = [
-        path
-        for path in gather_files(args.inputs, IMAGE_SUFFIXES)
-        if path in named or not read_stamp(path)  # not an earlier run's pictures
-    ]
-    if not inputs:
-        raise UserError(f"{args.inputs[0]}: holds only pictures that doob drew")
-    if not any(path.exists() for path in inputs):  # said now, as a model may take long to load
-        raise UserError(f"{inputs[0]}: no such file or folder")
-    names = dict(zip(inputs, output_names(inputs), strict=True))
+    names = find_photos(args.inputs, args.recursive)
+    inputs = list(names)
     extras = [
         kind
         for chosen, every in ((args.pictures, PICTURES), (args.contours, CONTOURS))
@@ -86,12 +84,15 @@ def run(args: argparse.Namespace) -> None:
             budget.reserve(_BYTES_A_PIXEL * image[..., 0].size),
         ):
             prediction = predictor(image)
-            write_views(staging, views, image, prediction, threshold, stamp)
-            write_prediction(staging / arrays, prediction)
+            writing = writers.submit(write_prediction, staging / arrays, prediction)
+            try:
+                write_views(staging, views, image, prediction, threshold, stamp)
+            finally:
+                writing.result()
 
-    with out:
-        failures = batch.for_each(inputs, predict, "Predicting", uses_jax=True)
+    with out, ThreadPoolExecutor(predictor.threads) as writers:
+        failures = batch.for_each(inputs, predict, "Predicting", threads=predictor.threads)
     for path, name in names.items():
-        if name != path.stem:
+        if PurePath(name).name != path.stem:
             print(f"{path} shares its name with another input, so its outputs are named {name}")
     batch.finish(len(inputs), failures, "Predicted", args.out)

@@ -3,6 +3,7 @@
 import io
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
@@ -17,6 +18,7 @@ IMAGE_SUFFIXES = frozenset(
 MAP_SUFFIXES = frozenset({".bmp", ".npy", ".pfm", ".pgm", ".png", ".tif", ".tiff"})
 JPEG = frozenset({".jpeg", ".jpg"})
 _JPEG_TINT = 8  # levels by which the channels of a grey JPEG may differ
+_PNG_HEADER = 33  # bytes, after which a note may stand
 _STAMP_KEY = "doob_jax source"
 
 
@@ -113,13 +115,15 @@ def read_map(path: Path | str) -> np.ndarray:
 
 
 def encode_png(array: np.ndarray, stamp: str = "") -> bytes:
-    """Returns uint8 grey or RGB, or uint16 grey, as a PNG file's bytes, with `stamp` as a note."""
-    notes = PngImagePlugin.PngInfo()
+    """Returns grey, RGB or RGBA of 8 or 16 bits as a PNG file's bytes, with `stamp` as a note."""
+    if array.ndim == 3:
+        array = cv2.cvtColor(
+            array, cv2.COLOR_RGB2BGR if array.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
+        )
+    png, note = cv2.imencode(".png", array)[1].tobytes(), io.BytesIO()
     if stamp:
-        notes.add_text(_STAMP_KEY, stamp)
-    stream = io.BytesIO()
-    Image.fromarray(array).save(stream, format="PNG", compress_level=1, pnginfo=notes)
-    return stream.getvalue()
+        PngImagePlugin.putchunk(note, b"tEXt", f"{_STAMP_KEY}\0{stamp}".encode())
+    return png[:_PNG_HEADER] + note.getvalue() + png[_PNG_HEADER:]
 
 
 def write_png(path: Path, array: np.ndarray, stamp: str = "") -> None:

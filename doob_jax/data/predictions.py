@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from isal import isal_zlib
 
 from doob_jax.data.decoding import check_size
 from doob_jax.data.files import check_version, list_files, reading
@@ -17,6 +18,7 @@ from doob_jax.outputs import atomic_path
 
 ARRAY_SUFFIXES = frozenset({".mat", ".npy", ".npz"})
 FORMAT_VERSION = 1
+_COMPRESSED_FROM = 500_000  # pixels; smaller files are quicker to score as they are
 _MARK = b"doob_jax prediction, version "  # the comment of our .npz archives starts so
 # Kinds of picture, of which a folder's first is taken: photos may lie beside their maps.
 _PICTURE_SUFFIXES = ({".png"}, {".bmp", ".pgm", ".tif", ".tiff"}, JPEG)
@@ -52,9 +54,24 @@ def write_prediction(path: Path, prediction: Any) -> None:
             struct = {"edge": maps.pop("boundary"), "ori": maps.pop("orientation"), **maps}
             scipy.io.savemat(partial, {"edge_ori": {**struct, "format_version": FORMAT_VERSION}})
         else:
-            np.savez(partial, allow_pickle=False, **maps)
-            with zipfile.ZipFile(partial, "a") as archive:
-                archive.comment = b"%s%d" % (_MARK, FORMAT_VERSION)
+            _write_npz(partial, maps)
+
+
+def _write_npz(path: Path, maps: dict[str, np.ndarray]) -> None:
+    """As `np.savez`. Large maps are compressed, by a deflate five times as fast as zlib's."""
+    is_large = maps["boundary"].size > _COMPRESSED_FROM
+    with zipfile.ZipFile(
+        path, "w", zipfile.ZIP_DEFLATED if is_large else zipfile.ZIP_STORED
+    ) as archive:
+        archive.comment = b"%s%d" % (_MARK, FORMAT_VERSION)
+        for name, values in maps.items():
+            with archive.open(f"{name}.npy", "w") as entry:
+                if is_large:
+                    entry._compressor = isal_zlib.compressobj(1, wbits=-15)  # type: ignore[attr-defined]
+                np.lib.format.write_array_header_1_0(
+                    entry, np.lib.format.header_data_from_array_1_0(values)
+                )
+                entry.write(values.ravel("A").data)
 
 
 def find_predictions(folder: Path) -> dict[str, list[Path]]:

@@ -38,11 +38,14 @@ def prediction_group(name: str, stamp: str) -> Group:
             maps = (predictions.read_prediction(each).boundary for each in arrays)
             return any(np.allclose(read_map(path), 255 * (1 - each), atol=1) for each in maps)
 
+        def stamped_or(test: Callable[[Path], bool]) -> Callable[[Path], bool]:
+            return lambda path: read_stamp(path) == source or test(path)  # format 1 has no stamp
+
         return source, [
             arrows,
             *arrays,
-            *_those(shows_the_arrays, folder / "boundary" / arrows.name),
-            *_those(_like(arrows), folder / "relief" / arrows.name),
+            *_those(stamped_or(shows_the_arrays), folder / f"boundary/{name}.png"),
+            *_those(stamped_or(_like(arrows)), folder / f"relief/{name}.png"),
             *_those(_starts(rb'{"format_version": .*"occluder"'), folder / f"contours/{name}.json"),
             *_those(_starts(rb"<svg [^>]* data-format-version="), folder / f"contours/{name}.svg"),
         ]
@@ -75,6 +78,12 @@ def tables_group(name: str) -> Group:
     """Returns the group of one file of `doob reproduce`'s tables."""
     is_ours = _starts(rb"Table \d\w?: \w+ ODS / OIS / AP on the")
     return Group(f"tables {name}", lambda folder: ("", _those(is_ours, folder / name)))
+
+
+def onnx_group(name: str) -> Group:
+    """Returns the group of one exported model."""
+    is_ours = _starts(rb".{,4}\x12\x08doob_jax")  # its producer's name
+    return Group(f"onnx {name}", lambda folder: ("", _those(is_ours, folder / name)))
 
 
 def _result(folder: Path) -> Found:
@@ -164,7 +173,7 @@ def _like(picture: Path, mode: str = "RGB") -> Callable[[Path], bool]:
     def test(path: Path) -> bool:
         with Image.open(picture) as model, Image.open(path) as image:
             is_alike = (image.size, image.mode) == (model.size, mode)
-        return is_alike and _starts(rb"\x89PNG.{33}IDAT\x78\x01")(path)
+        return is_alike and _starts(rb"\x89PNG.{33}IDAT.[\x00-\x3f]")(path)
 
     return test
 

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import itertools
+import shutil
 import signal
 from collections.abc import Generator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -17,6 +19,10 @@ from doob_jax.datasets.examples import Example
 from doob_jax.datasets.scale import working_scale
 
 Batch = dict[str, np.ndarray]
+
+SHARED_MEMORY = Path("/dev/shm")
+_BYTES_A_PIXEL = 17  # of a `Crop`, at most
+_BATCHES_A_WORKER = 5  # waiting, being written and being read
 
 
 class Item(NamedTuple):
@@ -98,12 +104,16 @@ def batches(
     """Yields `count` batches, starting `position` examples into the stream.
 
     A batch holds `Crop`'s fields, each with leading axes [accumulate, rows]. Padding has no valid
-    pixel. `workers` is a count of processes; with 0, one thread reads ahead.
+    pixel. `workers` is a count of processes, or of threads where shared memory is too small for
+    processes' batches. With 0, one thread reads ahead.
     """
     stride = layout.accumulate * layout.batch_size
     starts = grain.MapDataset.range(position, position + count * stride, stride)
     gather = functools.partial(_gather, training_set.crops(), layout)
-    stream = starts.map(gather).to_iter_dataset(grain.ReadOptions(1, prefetch_buffer_size=2))
+    threads = 1
+    if workers and not _fits_shared_memory(workers, layout, training_set.augmentation.crop):
+        threads, workers = workers, 0
+    stream = starts.map(gather).to_iter_dataset(grain.ReadOptions(threads, threads + 1))
     if workers:
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=2)
         stream = stream.mp_prefetch(options, worker_init_fn=_start_worker)
@@ -113,6 +123,14 @@ def batches(
             yield {name: np.array(array) for name, array in batch.items()} if workers else batch
     finally:
         iterator.close()
+
+
+def _fits_shared_memory(workers: int, layout: Layout, crop: int) -> bool:
+    """Docker gives 64 MB of it, and a process that goes past the end is killed."""
+    if not SHARED_MEMORY.is_dir():
+        return True
+    batch = layout.accumulate * len(layout.rows) * crop**2 * _BYTES_A_PIXEL
+    return workers * _BATCHES_A_WORKER * batch < shutil.disk_usage(SHARED_MEMORY).free
 
 
 def _start_worker(worker: int, workers: int) -> None:

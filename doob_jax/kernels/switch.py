@@ -1,10 +1,13 @@
 """The one switch between XLA's operations and the CPU kernels."""
 
+import contextlib
+import contextvars
 import functools
 import logging
 import os
 import platform
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType
 
@@ -15,6 +18,7 @@ from jax.typing import DTypeLike
 from doob_jax.kernels import xla
 
 _checking = threading.Lock()
+_is_plain = contextvars.ContextVar("is_plain", default=False)
 
 
 def implementation(dtype: DTypeLike) -> ModuleType:
@@ -23,13 +27,24 @@ def implementation(dtype: DTypeLike) -> ModuleType:
     XLA cannot split the kernels' work between devices, so several devices keep to its own.
     """
     if (
-        os.environ.get("DOOB_CPU_KERNELS") == "0"
+        _is_plain.get()
+        or os.environ.get("DOOB_CPU_KERNELS") == "0"
         or (np.dtype(dtype), jax.default_backend(), jax.device_count()) != ("float32", "cpu", 1)
         or (platform.system(), platform.machine()) != ("Linux", "x86_64")
     ):
         return xla
     with _checking:
         return _checked_kernels() or xla
+
+
+@contextlib.contextmanager
+def xla_only() -> Iterator[None]:
+    """Keeps what is traced in the block to XLA's operations, which other tools can read."""
+    token = _is_plain.set(True)
+    try:
+        yield
+    finally:
+        _is_plain.reset(token)
 
 
 def uses_cpu_kernels(dtype: DTypeLike = np.float32) -> bool:

@@ -44,12 +44,18 @@ def upsample(x: jax.Array, offsets: list[float], size: tuple[int, ...]) -> jax.A
     """Samples each pixel at all of `offsets` along both axes, and crops the result to `size`."""
     for axis, length in zip((1, 2), size, strict=True):
         count = x.shape[axis]
-        padded = jnp.pad(x, [(int(i == axis),) * 2 for i in range(4)], mode="edge")
+        padded = repeat_edges(x, axis, 1)
         before, after = (lax.slice_in_dim(padded, i, i + count, axis=axis) for i in (0, 2))
         phases = [x + abs(t) * ((after if t > 0 else before) - x) if t else x for t in offsets]
         x = lax.collapse(jnp.stack(phases, axis + 1), axis, axis + 2)
         x = lax.slice_in_dim(x, 0, length, axis=axis)
     return x
+
+
+def repeat_edges(x: jax.Array, axis: int, count: int) -> jax.Array:
+    """Pads one axis as `jnp.pad(..., "edge")` does, which converts to ONNX wrongly."""
+    first, last = (lax.slice_in_dim(x, i, i + 1, axis=axis) for i in (0, x.shape[axis] - 1))
+    return lax.concatenate([first] * count + [x] + [last] * count, axis)
 
 
 def max_pool(x: jax.Array) -> jax.Array:

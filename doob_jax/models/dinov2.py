@@ -85,7 +85,7 @@ class DINOv2(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
         """Maps normalised [B, 14h, 14w, 3] images to layer-normed [B, h, w, TAPS × width]."""
-        batch, rows, columns = len(images), images.shape[1] // PATCH, images.shape[2] // PATCH
+        batch, rows, columns = images.shape[0], images.shape[1] // PATCH, images.shape[2] // PATCH
         patches = images.reshape(batch, rows, PATCH, columns, PATCH * 3).swapaxes(2, 3)
         x = nn.Dense(self.width, dtype=self.dtype, name="projection")(
             patches.reshape(batch, rows * columns, -1)

@@ -72,7 +72,7 @@ class FusionNet(nn.Module):
 
 def _resample(x: jax.Array, size: tuple[int, ...], stride: int) -> jax.Array:
     """Samples a grid that covers an image of `size` at the image's pixels 0, stride, 2·stride, …"""
-    shape = (len(x), *(-(-side // stride) for side in size), x.shape[-1])
+    shape = (x.shape[0], *(-(-side // stride) for side in size), x.shape[-1])
     scale = jnp.array(size) / jnp.array(x.shape[1:3]) / stride
     shift = jnp.full(2, 0.5 - 0.5 / stride)
     return jax.image.scale_and_translate(

@@ -13,9 +13,10 @@ from jax.typing import ArrayLike, DTypeLike
 
 from doob_jax import orientation
 from doob_jax.errors import UserError
-from doob_jax.kernels import uses_cpu_kernels
+from doob_jax.kernels import repeat_edges, uses_cpu_kernels
 from doob_jax.models.dinov2 import PATCH, load_dinov2
 from doob_jax.models.doobnet import DOOBNet
+from doob_jax.models.forks import check_process
 from doob_jax.models.fusion import FusionNet
 from doob_jax.models.layers import Outputs, normalise
 
@@ -58,7 +59,7 @@ class Model(NamedTuple):
 
 
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class ContextEncoder:
     """A frozen DINOv2. It is a pytree, so pass it to jitted functions as an argument."""
 
@@ -69,43 +70,95 @@ class ContextEncoder:
     def __call__(self, images: jax.Array) -> jax.Array:
         """Maps RGB [B, H, W, 3] in 0..255 to features [B, H / stride, W / stride, C]."""
         size = [PATCH * max(1, round(side / self.stride)) for side in images.shape[1:3]]
-        resized = jax.image.resize(normalise(images), (len(images), *size, 3), "cubic")
+        # This is `jax.image.resize`, in the form that also converts to ONNX.
+        scale, shape = (
+            np.divide(size, images.shape[1:3], dtype=np.float32),
+            (images.shape[0], *size, 3),
+        )
+        resized = jax.image.scale_and_translate(
+            normalise(images), shape, (1, 2), jnp.asarray(scale), jnp.zeros(2), "cubic"
+        )
         return self.module.apply(self.variables, resized)  # type: ignore[return-value]
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Network:
-    """A model that is ready to predict. It is a pytree too."""
+class Maps(NamedTuple):
+    """What a network finds in a batch: float32 [B, H, W], on the device."""
 
-    variables: Variables
-    encoder: ContextEncoder | None
+    boundary: jax.Array  # probability
+    orientation: jax.Array  # θ
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Network:
+    """A model that is ready to predict. It is a pytree, so a jitted function can take it."""
+
+    variables: Variables = dataclasses.field(repr=False)
+    encoder: ContextEncoder | None = dataclasses.field(repr=False)
     architecture: Architecture = dataclasses.field(metadata={"static": True})
     dtype: DTypeLike = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def create(cls, model: Model, dtype: DTypeLike = jnp.float32) -> "Network":
         """Puts a model and its frozen encoder on the device, to compute in `dtype`."""
-        encoder = load_context(model.architecture, dtype)
+        check_process()
+        encoder = load_context(model.architecture, dtype, is_trained=True)
         uses_cpu_kernels(dtype)  # loads them, in case a serialised program is run and none traced
         return cls(jax.device_put(model.variables), encoder, model.architecture, dtype)
 
+    def __call__(self, images: ArrayLike) -> Maps:
+        """Returns the maps of RGB images [B, H, W, 3], at the size that they have.
+
+        Integers span 0 to 255. Floats span 0 to 1, or 0 to 255 in an image that goes past 1.5.
+        Standardised images, which go below 0, are refused; under `jit` they give NaN.
+        """
+        check_process()
+        batch = images if isinstance(images, jax.Array) else np.asarray(images)
+        if batch.ndim != 4 or batch.shape[-1] != 3:
+            raise UserError(f"a batch of images is [B, H, W, 3], not {list(batch.shape)}")
+        is_known = not isinstance(batch, jax.core.Tracer)
+        if is_known and batch.dtype != np.uint8 and not _is_in_range(batch).all():
+            raise UserError(
+                f"images span 0 to 1 or 0 to 255, but these span {float(batch.min()):g} to "
+                f"{float(batch.max()):g}; the network standardises them itself"
+            )
+        return self._maps(batch)
+
     @jax.jit
-    def __call__(self, images: ArrayLike) -> tuple[jax.Array, jax.Array]:
+    def _maps(self, images: jax.Array) -> Maps:
+        if images.dtype != jnp.uint8:
+            is_unit = jnp.issubdtype(images.dtype, jnp.floating) & (images.max((1, 2, 3)) <= 1.5)
+            scale = jnp.where(_is_in_range(images), jnp.where(is_unit, 255.0, 1.0), jnp.nan)
+            images = images.astype(jnp.float32) * scale[:, None, None, None]
+        boundary, predicted = self.forward(images)
+        return Maps(boundary, orientation.as_angles(predicted))
+
+    @jax.jit
+    def compiled(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """As `forward`, jitted."""
+        return self.forward(images)
+
+    def forward(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Maps RGB [B, H, W, 3] in 0..255 to probabilities [B, H, W] and `Outputs.orientation`."""
-        images = jnp.asarray(images)
-        if self.architecture.mirror:
-            images = jnp.concatenate([images, images[:, :, ::-1]])
+        boundary, predicted = self._one_way(images)
+        if not self.architecture.mirror:
+            return boundary, predicted
+        mirrored, mirrored_predicted = self._one_way(jnp.flip(images, 2))
+        restored = orientation.flip_arrows(jnp.flip(orientation.as_arrows(mirrored_predicted), 2))
+        arrows = orientation.as_arrows(predicted)
+        return (boundary + jnp.flip(mirrored, 2)) / 2, (arrows + restored) / 2
+
+    def _one_way(self, images: jax.Array) -> tuple[jax.Array, jax.Array]:
         context = [self.encoder(images)] if self.encoder else []
         module = self.architecture.build(self.dtype)
         logits, predicted = cast(Outputs, module.apply(self.variables, images, False, *context))
-        boundary = _smooth(nn.sigmoid(logits), self.architecture.smoothing)
-        if not self.architecture.mirror:
-            return boundary, predicted
-        plain, mirrored = jnp.split(boundary, 2)
-        arrows, mirrored_arrows = jnp.split(orientation.as_arrows(predicted), 2)
-        restored = orientation.flip_arrows(mirrored_arrows[:, :, ::-1])
-        return (plain + mirrored[:, :, ::-1]) / 2, (arrows + restored) / 2
+        return _smooth(nn.sigmoid(logits), self.architecture.smoothing), predicted
+
+
+def _is_in_range(images: Any) -> Any:
+    """Returns [B]: whether each image has a scale that is known. Resizing may overshoot it."""
+    low, high = images.min((1, 2, 3)), images.max((1, 2, 3))
+    return (low >= -0.25 * high - 1e-3) & (high < 320)
 
 
 def _smooth(maps: jax.Array, sigma: float) -> jax.Array:
@@ -115,7 +168,7 @@ def _smooth(maps: jax.Array, sigma: float) -> jax.Array:
     reach = math.ceil(2.5 * sigma)
     taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2, dtype=np.float32)
     for axis in (1, 2):
-        padded = jnp.pad(maps, [(reach * (i == axis),) * 2 for i in range(3)], mode="edge")
+        padded = repeat_edges(maps, axis, reach)
         maps = functools.reduce(
             jnp.add,
             (
@@ -126,11 +179,18 @@ def _smooth(maps: jax.Array, sigma: float) -> jax.Array:
     return maps
 
 
-def load_context(architecture: Architecture, dtype: DTypeLike) -> ContextEncoder | None:
-    """Returns the frozen encoder that an architecture needs, downloading it once."""
+def load_context(
+    architecture: Architecture, dtype: DTypeLike, *, is_trained: bool = False
+) -> ContextEncoder | None:
+    """Returns the frozen encoder that an architecture needs, downloading it once.
+
+    A model that `is_trained` gets the features that it was trained on, whatever they lack.
+    """
     if not architecture.context:
         return None
     module, variables = load_dinov2(architecture.context, dtype)
+    if "register_tokens" in variables["params"] and not is_trained:
+        raise UserError(f"{architecture.context}: has registers; choose a DINOv2 without them")
     return ContextEncoder(variables, module, architecture.context_stride)
 
 

@@ -1,6 +1,7 @@
 """Pretrained encoders' weights, from Hugging Face or from a local safetensors file."""
 
 import atexit
+import errno
 import os
 import re
 import shutil
@@ -111,10 +112,25 @@ def _locate(name: str) -> Path:
     try:
         return Path(huggingface_hub.hf_hub_download(name, FILE_NAME, **options))
     except Exception as error:  # its HTTP library's errors share no base class with its own
+        if cause := _disk_fault(error):
+            raise UserError(
+                f"Could not store {name} in {_hub_cache()} ({cause}). "
+                "Make room, or set HF_HOME to another folder."
+            ) from error
         raise UserError(
             f"Could not download {name} from Hugging Face ({type(error).__name__}). "
             "Check the name and the network."
         ) from error
+
+
+def _disk_fault(error: BaseException | None) -> str:
+    """Returns what the disk refused, if that lies behind an error. Some clients give only text."""
+    while error:
+        for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+            if getattr(error, "errno", None) == code or os.strerror(code) in str(error):
+                return os.strerror(code)
+        error = error.__cause__ or error.__context__
+    return ""
 
 
 def _hub_cache() -> Path:

@@ -24,7 +24,7 @@ class VGG16(nn.Module):
         position = 0  # in timm's list of layers, which also counts ReLUs and pools
         for features, convolutions in STAGES:
             if maps:
-                x = nn.max_pool(x, (2, 2), (2, 2), "SAME")
+                x = _halve(x)
                 position += 1
             for _ in range(convolutions):
                 name = f"features_{position}"
@@ -32,3 +32,12 @@ class VGG16(nn.Module):
                 position += 2
             maps.append(x)
         return maps
+
+
+def _halve(x: jax.Array) -> jax.Array:
+    """Takes the maximum of each 2×2 block of a ReLU's output, in a form that converts to ONNX."""
+    for axis in (1, 2):
+        stop = x.shape[axis]
+        x = jnp.pad(x, [(0, int(i == axis)) for i in range(4)])
+        x = jnp.maximum(*(jax.lax.slice_in_dim(x, i, i + stop, 2, axis) for i in (0, 1)))
+    return x

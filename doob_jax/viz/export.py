@@ -34,14 +34,14 @@ def write_views(
     threshold: float,
     stamp: str,
 ) -> None:
-    """Writes the files that `view_names` named. The arrows picture carries `stamp`."""
+    """Writes the files that `view_names` named. The pictures carry `stamp`."""
     paths = {kind: folder / name for kind, name in names.items()}
     lines = prediction.thin, prediction.tangent, threshold
     write_png(paths["arrows"], overlay.draw_arrows(image, *lines), stamp)
     if "boundary" in paths:
-        write_png(paths["boundary"], overlay.draw_boundary(prediction.boundary))
+        write_png(paths["boundary"], overlay.draw_boundary(prediction.boundary), stamp)
     if "relief" in paths:
-        write_png(paths["relief"], overlay.draw_relief(image, *lines))
+        write_png(paths["relief"], overlay.draw_relief(image, *lines), stamp)
     contours = find_contours(*lines) if paths.keys() & {"json", "svg"} else []
     if "json" in paths:
         write_text(paths["json"], polylines.to_json(contours, image.shape, threshold))

@@ -19,7 +19,8 @@ _ARROW_SPACING = 24
 _ARROW_HEAD = np.array([5, -3.4 + 2.7j, -2, -3.4 - 2.7j])  # corners as x + iy, pointing along x
 _ARROW_ROOM = 6
 _AS_COMPLEX = np.array([1, 1j])
-_NEIGHBOURS = np.array([x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)])
+_ARROW_SPAN = np.array([-5, 0, 5])  # a head's direction is taken between the outer two
+_NEIGHBOURS = [x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)]
 _TRACING_SIDE = 1000  # larger maps are traced on a coarser grid, which no screen can tell apart
 _SUBPIXEL_BITS = 4
 
@@ -42,20 +43,22 @@ def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:
 
     A head that would crowd an earlier one is left out.
     """
-    heads = []
-    taken: set[complex] = set()  # cells of a grid; points are x + iy, so turning one is a product
+    places = []  # points are x + iy
+    taken: set[complex] = set()  # cells of a grid
     for points in paths:
-        travelled = np.concatenate([[0], np.hypot(*np.diff(points, axis=0).T).cumsum()])
-        count = int(travelled[-1] / (_ARROW_SPACING * scale) + 0.5)
-        stops = (np.arange(count) + 0.5) * travelled[-1] / max(count, 1)
-        stops = stops[:, None] + np.array([-5, 0, 5]) * scale
-        for behind, centre, ahead in np.interp(stops, travelled, points @ np.array([1, 1j])):
-            cell = np.round(centre / (_ARROW_ROOM * scale))
-            if taken.isdisjoint(cell + _NEIGHBOURS):
+        line = points @ _AS_COMPLEX
+        travelled = np.concatenate([[0], abs(line[1:] - line[:-1]).cumsum()])
+        if not (count := int(travelled[-1] / (_ARROW_SPACING * scale) + 0.5)):
+            continue
+        stops = (np.arange(count)[:, None] + 0.5) * (travelled[-1] / count) + _ARROW_SPAN * scale
+        for behind, centre, ahead in np.interp(stops, travelled, line).tolist():
+            cell = centre / (_ARROW_ROOM * scale)
+            cell = complex(round(cell.real), round(cell.imag))
+            if taken.isdisjoint(cell + step for step in _NEIGHBOURS):
                 taken.add(cell)
-                corners = centre + np.exp(1j * np.angle(ahead - behind)) * _ARROW_HEAD * scale
-                heads.append(np.stack([corners.real, corners.imag], axis=1))
-    return heads
+                places.append((centre, (ahead - behind) / abs(ahead - behind or 1) or 1))
+    centres, along = np.array(places, complex).view(float).reshape(-1, 2, 2).swapaxes(0, 1)
+    return list(head_corners(centres, along, scale))
 
 
 def draw_arrows(

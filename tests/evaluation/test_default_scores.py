@@ -85,7 +85,7 @@ MAPS = {
     "a.npy": lambda path: np.save(path, 65535 - GREY * np.uint16(257)),
     "a.npz": lambda path: np.savez(path, edges=1 - SOFT, scale=2),
     "a.mat": lambda path: scipy.io.savemat(path, {"E": 255 - GREY}),
-    "a.PNG": lambda path: write_png(path, np.dstack([0 * GREY, GREY])),
+    "a.PNG": lambda path: write_png(path, np.dstack([0 * GREY] * 3 + [GREY])),
 }
 
 

@@ -12,11 +12,11 @@ from PIL import Image
 import doob_jax
 from doob_jax import cli
 from doob_jax.data.images import read_image, write_png
-from doob_jax.data.predictions import read_prediction
+from doob_jax.data.predictions import read_prediction, write_prediction
 from doob_jax.inference.weights import save_model
 from doob_jax.models.network import Architecture, Model, initialise
 from doob_jax.outputs import output_names
-from tests.helpers import listing
+from tests.helpers import listing, output_of, python
 
 PHOTO = skimage.data.astronaut()[::8, ::8]
 OTHER = PHOTO[::-1].copy()
@@ -152,6 +152,41 @@ def test_a_full_disk_leaves_no_partial_file(predict, model):
     )
     assert result.returncode == 1 and "out/a.npz" in result.stderr
     assert "Traceback" not in result.stderr and not Path("out").exists()
+
+
+def test_subfolders_keep_their_structure_and_outputs_are_no_inputs(predict):
+    for name in "a.png", "day/a.png", "day/rain/b.png", ".hidden/c.png":
+        write_png(Path("in", name), PHOTO)
+    for _ in range(2):
+        predict("in", "--recursive", "--out", "in/out", "--pictures", "boundary")
+    names = ["a", "day/a", "day/rain/b"]
+    assert set(listing("in/out")) == {
+        form.format(name) for name in names for form in ("{}.npz", "{}.png", "boundary/{}.png")
+    }
+
+
+def test_a_large_photos_arrays_take_under_a_third_and_come_back_exactly(tmp_path):
+    found = doob_jax.load("fast")(np.kron(skimage.data.coffee(), np.ones((2, 2, 1), np.uint8)))
+    write_prediction(path := tmp_path / "a.npz", found)
+    with np.load(path) as stored:
+        for name, array in found._asdict().items():
+            np.testing.assert_array_equal(stored[name], array, strict=True)
+    assert path.stat().st_size < 4 * found.boundary.nbytes / 3
+
+
+def test_predicting_scoring_and_video_need_nothing_of_posix_or_of_training(tmp_path):
+    write_png(tmp_path / "in/a.png", PHOTO)
+    write_png(tmp_path / "truth/a.png", np.eye(64, dtype=np.uint8))
+    program = """
+import os, sys, ctypes, multiprocessing, subprocess
+for name in "fcntl grp pwd resource termios grain orbax array_record tensorflow_datasets".split():
+    sys.modules[name] = None
+del os.sched_getaffinity, os.fork
+from doob_jax.cli import main
+for command in "predict in --model fast --out p", "evaluate p truth --out e", "video in --out v":
+    main(command.split())
+"""
+    assert "overlay.mp4" in output_of(python(program, cwd=tmp_path, env={"DOOB_CPU_KERNELS": "0"}))
 
 
 def test_demo_needs_no_arguments(tmp_path, monkeypatch, capsys):

@@ -1,21 +1,26 @@
 """The predictor at any size, and weights files."""
 
 import json
+import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 import safetensors.numpy
 
 import doob_jax
 from doob_jax import orientation
+from doob_jax.data.images import write_png
 from doob_jax.errors import UserError
 from doob_jax.inference import weights
+from doob_jax.inference.batching import Batcher
 from doob_jax.inference.canvas import choose_canvas
 from doob_jax.inference.predictor import Predictor
 from doob_jax.models.network import Architecture, Model, Network, initialise
+from tests.helpers import output_of, python
 
 
 class BrightInFront:
@@ -24,7 +29,7 @@ class BrightInFront:
     def __init__(self, area):
         self.architecture = Architecture(area=area)
 
-    def __call__(self, images):
+    def compiled(self, images):
         down, across = np.gradient(cv2.GaussianBlur(np.float32(images[0, ..., 0]), (0, 0), 1))
         arrows = np.stack(orientation.tangent(orientation.from_normal(across, down)), axis=-1)
         return np.hypot(across, down)[None] / 128, arrows[None]
@@ -65,12 +70,78 @@ def model():
 def test_mirror_averaging_obeys_the_left_rule(model):
     images = np.random.default_rng(0).integers(0, 256, (1, 32, 32, 3), np.uint8)
     network = Network.create(model)
-    (boundary, arrows), (mirrored, mirrored_arrows) = network(images), network(images[:, :, ::-1])
+    (boundary, theta), (mirrored, mirrored_theta) = network(images), network(images[:, :, ::-1])
     np.testing.assert_allclose(mirrored[:, :, ::-1], boundary, atol=1e-5)
-    theta, mirrored_theta = (
-        orientation.from_tangent(*jnp.moveaxis(each, -1, 0)) for each in (arrows, mirrored_arrows)
-    )
     assert orientation.agree(orientation.flip(mirrored_theta[:, :, ::-1]), theta).all()
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(0, 256, (*shape, 3), np.uint8)
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_a_list_or_a_batch_gives_each_image_its_own_result(model, batch_size, tmp_path):
+    predictor = Predictor(Network.create(model), batch_size=batch_size)
+    images = [
+        noise(*size, seed=seed) for seed, size in enumerate([(40, 60), (60, 40), (80, 120)] * 4)
+    ]
+    write_png(tmp_path / "a.png", images[0])
+    found = predictor([tmp_path / "a.png", *images[1:]]) + predictor(np.stack(images[::3]))
+    for together, image in zip(found, images + images[::3], strict=True):
+        np.testing.assert_allclose(together.boundary, predictor(image).boundary, atol=1e-4)
+    assert predictor([]) == [] and len(predictor.maps(tuple(images[:3]))) == 3
+    with pytest.raises(UserError, match="image 1: .*gone.png: no such file"):
+        predictor([images[0], tmp_path / "gone.png"])
+    np.testing.assert_equal(pickle.loads(pickle.dumps(predictor))(images[0]), predictor(images[0]))
+
+
+def test_images_that_wait_for_the_device_share_a_batch_of_their_shape():
+    shapes = []
+
+    def slow_double(images):
+        shapes.append(images.shape)
+        time.sleep(0.05)
+        return [2 * images]
+
+    images = [np.full(1 + index % 2, index) for index in range(14)]
+    with ThreadPoolExecutor(14) as pool:
+        found = list(pool.map(Batcher(slow_double, 4), images))
+    np.testing.assert_equal(found, [[2 * image] for image in images])
+    assert len(shapes) < 14 and {count for count, _ in shapes} <= {1, 4}
+
+
+def test_the_network_takes_either_range_also_under_jit_and_refuses_others(model):
+    network, images = Network.create(model), noise(2, 32, 32)
+    expected = network(images)
+    assert expected.boundary.shape == expected.orientation.shape == (2, 32, 32)
+    jitted = jax.jit(network)
+    for found in network(images / 255), network(np.float32(images)), jitted(images / 255):
+        np.testing.assert_allclose(found.boundary, expected.boundary, atol=1e-4)
+    assert jax.grad(lambda x: network(x).boundary.sum())(images / 255).any()
+    standardised = (images - 120.0) / 60
+    assert np.isnan(jitted(standardised).boundary).all()
+    for wrong, cause in (standardised, "standardises"), (images.transpose(0, 3, 1, 2), "H, W, 3"):
+        with pytest.raises(UserError, match=cause):
+            network(wrong)
+
+
+def test_a_forked_worker_gets_an_error_and_does_not_hang(model, tmp_path):
+    weights.save_model(tmp_path / "model.safetensors", model)
+    program = """
+import multiprocessing, sys, numpy as np, doob_jax
+predictor, image = doob_jax.load(sys.argv[1]), np.zeros((1, 32, 32, 3), np.uint8)
+calls = [lambda: predictor(image), lambda: predictor.network(image), lambda: doob_jax.load("fast")]
+
+def work(index):
+    try:
+        calls[index]()
+    except doob_jax.UserError as error:
+        return str(error)
+
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(work, range(3)).get(60))
+"""
+    assert output_of(python(program, tmp_path)).count('multiprocessing_context="spawn"') == 3
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,16 @@ def test_position_resize_is_opencv_bicubic(target):
     np.testing.assert_allclose(cubic_weights(37, target) @ table, expected, atol=1e-4)
 
 
+def test_registers_are_refused_except_by_a_model_that_was_trained_without_them(tmp_path):
+    path = write_dinov2(tmp_path) / "model.safetensors"
+    registers = {"embeddings.register_tokens": np.ones((1, 4, 128), np.float32)}
+    safetensors.numpy.save_file(safetensors.numpy.load_file(path) | registers, path)
+    architecture = Architecture("fusion", context=str(tmp_path))
+    with pytest.raises(UserError, match="has registers"):
+        load_context(architecture, np.float32)
+    assert load_context(architecture, np.float32, is_trained=True)
+
+
 def test_another_checkpoint_is_refused(tmp_path):
     safetensors.numpy.save_file({"weight": np.zeros(3)}, tmp_path / "model.safetensors")
     with pytest.raises(UserError, match="not a DINOv2"):

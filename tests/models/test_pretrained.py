@@ -1,6 +1,8 @@
 """Finding and reading encoders' weights."""
 
+import os
 import sys
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -79,3 +81,28 @@ def test_a_failed_download_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(UserError, match=f"Could not download {NAME}.*ConnectionError.*network"):
         read_tensors(NAME)
+
+
+@pytest.mark.parametrize(
+    "fault", [OSError(28, "full"), RuntimeError("I/O error: No space left on device (os error 28)")]
+)
+def test_a_full_disk_is_not_a_network_fault(tmp_path, monkeypatch, fault):
+    def download(*_, **options):
+        raise ValueError("wrapped") from fault
+
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    with pytest.raises(
+        UserError, match=r"Could not store .*\(No space left on device\). Make room"
+    ):
+        read_tensors(NAME)
+
+
+def test_with_no_place_for_a_cache_a_download_is_temporary(monkeypatch):
+    def download(name, file, revision, cache_dir):
+        return write(Path(cache_dir), {"a": KERNEL}) / file
+
+    monkeypatch.setenv("HF_HUB_CACHE", os.devnull)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    np.testing.assert_array_equal(read_tensors(NAME)["a"], KERNEL)

@@ -1,5 +1,7 @@
 """Crops keep the left rule, and batches depend only on the seed and the position."""
 
+import types
+
 import cv2
 import numpy as np
 import pytest
@@ -103,3 +105,12 @@ def test_validation_images_never_train(tmp_path):
     for name in (min(held), splits.test.ids[0], f"{max(held)}_flip", "other"):
         (tmp_path / f"{name}.png").touch()
     assert unlabelled_photos(str(tmp_path), splits)[0] == [tmp_path / "other.png"]
+
+
+def test_threads_stand_in_for_workers_whose_batches_would_not_fit_shared_memory(monkeypatch):
+    scenes = TrainingSet(annotated_items(Scenes(range(4)), [(0, 0), (1, 0)]), Augmentation(320))
+    layout = Layout(3, 5, range(5))
+    expected = list(batches(scenes, layout, 0, 2))
+    monkeypatch.setattr("shutil.disk_usage", lambda path: types.SimpleNamespace(free=64 << 20))
+    monkeypatch.delattr("grain.IterDataset.mp_prefetch")
+    np.testing.assert_equal(list(batches(scenes, layout, 0, 2, workers=4)), expected)
