@@ -53,6 +53,6 @@ def main(argv: Sequence[str] | None = None) -> None:
     try:
         command.run(args)
     except (UserError, OSError) as error:
-        sys.exit(f"doob {args.command}: {error}")
+        raise SystemExit(f"doob {args.command}: {error}") from None  # a notebook shows any chain
     except KeyboardInterrupt:
         sys.exit(130)

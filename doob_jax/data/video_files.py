@@ -19,6 +19,8 @@ from doob_jax.errors import UserError
 MAX_PIXELS = 4096 * 2304  # a frame; the pipeline holds about 40 of them
 DEFAULT_RATE = Fraction(25)
 _LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist must not send FFmpeg to the network
+# Tags need not be UTF-8. PyAV 19, which Python 3.11 cannot have, allows that unasked.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__[:2]) < 19 else {}
 _END_SLACK = 1.5  # frames by which a whole file may end before its stated duration
 _LONGEST_GAP = 10  # seconds between a transport stream's frames, past which players skip ahead
 # FFmpeg's numbers for colour matrices, which are those of ITU-T H.273.
@@ -73,9 +75,7 @@ class VideoReader:
     def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
         with reading(self.path):
             try:
-                container = av.open(
-                    f"file:{self.path}", container_options=_LOCAL_ONLY, metadata_errors="ignore"
-                )
+                container = av.open(f"file:{self.path}", container_options=_LOCAL_ONLY, **_ANY_TAGS)
             except (av.InvalidDataError, av.EOFError) as error:
                 raise UserError("not a video, or cut off before its index was written") from error
         with container:
