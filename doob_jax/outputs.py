@@ -102,6 +102,10 @@ class OutputFolder:
         """Raises `UserError` unless `group` may take these names."""
         self._check(group, names, self._verified(group))
 
+    def holds(self, group: Group, names: Iterable[str]) -> bool:
+        """Returns whether all these files are as `group` wrote them, from the same source."""
+        return {*names} <= {old.name for old in self._verified(group) if old.source == group.source}
+
     @contextlib.contextmanager
     def replacing(
         self, group: Group, names: Iterable[str] = (), *, keep: Collection[str] = ()

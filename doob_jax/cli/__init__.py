@@ -18,6 +18,7 @@ COMMANDS = {
     "evaluate": "score predictions against ground truth",
     "compare": "plot and tabulate several results",
     "labels": "make training labels from masks or depth",
+    "render": "make labelled 3-D scenes, as stills or clips",
     "export": "write a model as ONNX",
     "prepare": "build a data set from its download",
     "train": "train a model and score it",

@@ -43,10 +43,12 @@ def for_each(
         pool.shutdown(cancel_futures=True)
 
 
-def finish(total: int, failures: Sequence[str], verb: str, folder: Path) -> None:
+def finish(
+    total: int, failures: Sequence[str], verb: str, folder: Path, noun: str = "image"
+) -> None:
     """Says how many images were done, then fails if any input did."""
     if done := total - len(failures):
-        print(f"{verb} {done:,} image{'s' * (done > 1)} into {folder}", flush=True)
+        print(f"{verb} {done:,} {noun}{'s' * (done > 1)} into {folder}", flush=True)
     if len(failures) > 1:
         raise UserError("\n  ".join([f"{len(failures):,} inputs failed:", *failures]))
     if failures:
@@ -60,6 +62,13 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="replace files in --out that this command did not write from the same input",
     )
+
+
+def count(text: str) -> int:
+    """Parses an option's value that is a whole number from 1."""
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be 1 or more, not {text}")
+    return int(text)
 
 
 def fraction(text: str) -> float:

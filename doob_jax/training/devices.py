@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import signal
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -21,12 +23,13 @@ def join_cluster(coordinator: str, size: int, rank: int) -> None:
     """Connects to the other hosts: at HOST:PORT, or with "auto" as Slurm, MPI or a TPU pod says."""
     if not coordinator or jax.distributed.is_initialized():
         return
-    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     visible = {name: jax.config.values[name] for name in _VISIBLE_DEVICES}
     if coordinator == "auto":
         jax.distributed.initialize()
     else:
         jax.distributed.initialize(coordinator, size, rank)
+    if threading.current_thread() is threading.main_thread():  # JAX would swallow SIGTERM
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
     # Under a scheduler JAX keeps one GPU for each process, which suits only one process a GPU.
     if _is_alone_on_its_machine() and not os.environ.get("JAX_LOCAL_DEVICE_IDS"):
         for name, value in visible.items():

@@ -87,7 +87,7 @@ def test_both_matchers_count_alike(thin):
     for seed in range(10):
         problem, _ = random_problem(seed)
         first, second = (Counts(*each.match(problem, LEVELS, thin)) for each in (host, device))
-        with jax.enable_x64():
+        with device.enable_x64():
             np.testing.assert_array_equal(device.match(problem, LEVELS, thin), second)
         for field in ("matched_truth", "total_truth", "total_pred", "judged_matched_truth"):
             np.testing.assert_array_equal(getattr(first, field), getattr(second, field))

@@ -127,7 +127,7 @@ def test_a_failed_write_gives_one_message(tmp_path):
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))"
     process = start_doob("train", "--config=smoke", "--workdir", tmp_path, *TINY, before=limit)
     lines = process.communicate(timeout=200)[1].splitlines()
-    (message,) = (line for line in lines if line and not line.startswith("train:"))
+    (message,) = (line for line in lines if line and not line.startswith(("train:", "Grain")))
     assert process.returncode == 1 and "checkpoint cannot be written (File too large)" in message
 
 

@@ -7,6 +7,7 @@ import functools
 from typing import NamedTuple
 
 import jax
+import jax.experimental
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -18,6 +19,8 @@ from doob_jax.evaluation.matching.device_assignment import AXES, Tables, assign
 from doob_jax.evaluation.matching.graph import link, renumber
 from doob_jax.evaluation.matching.problem import Problem
 from doob_jax.orientation import Array
+
+enable_x64 = getattr(jax, "enable_x64", None) or vars(jax.experimental)["enable_x64"]  # before 0.8
 
 MIN_PIXELS = 1 << 14
 MIN_TRUTHS = 1 << 9
@@ -43,7 +46,7 @@ class Layout(NamedTuple):
 
 def match(problem: Problem, levels: np.ndarray, thin: bool) -> np.ndarray:
     """Returns an image's counts [9, T] at rising float32 `levels` [T]."""
-    with jax.enable_x64(False):  # whatever the caller's own program uses
+    with enable_x64(False):  # whatever the caller's own program uses
         kept, total_pred = _threshold(problem, levels, thin)
         layout = jax.device_put(_lay_out(problem, kept))
         budget = MAX_CPU_BATCH if jax.default_backend() == "cpu" else MAX_BATCH
