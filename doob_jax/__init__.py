@@ -9,8 +9,13 @@ if TYPE_CHECKING:
     from doob_jax.inference.predictor import Predictor
 
 
-def load(model: str | os.PathLike[str] = "best") -> "Predictor":
-    """Returns a predictor for "best", "fast", a weights file or a training run's workdir."""
+def load(model: str | os.PathLike[str] = "best", *, detail: float | None = None) -> "Predictor":
+    """Returns a predictor for "best", "fast", a weights file or a training run's workdir.
+
+    `detail` is the megapixels of a large image that the network sees; by default the model's own.
+    """
+    import dataclasses
+
     from doob_jax.inference.predictor import Predictor
     from doob_jax.inference.weights import load_model
     from doob_jax.models.forks import check_process
@@ -18,6 +23,11 @@ def load(model: str | os.PathLike[str] = "best") -> "Predictor":
 
     check_process()
     stored = load_model(model)
+    if detail is not None:
+        if not 0 < detail <= 100:
+            raise UserError(f"detail is in megapixels, above 0 and up to 100, not {detail}")
+        architecture = dataclasses.replace(stored.architecture, budget=round(detail * 1e6))
+        stored = stored._replace(architecture=architecture)
     try:
         return Predictor(Network.create(stored), stored.threshold)
     except UserError as error:  # its frozen encoder is not to be had

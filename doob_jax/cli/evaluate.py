@@ -122,7 +122,7 @@ def run(args: argparse.Namespace) -> None:
 
         from doob_jax.viz.report import Report
 
-        report = Report(staging / _REPORT, result, photos)
+        report = Report(staging / _REPORT, result, photos, scratch)
 
         def draw(name: str) -> None:
             with shelf.take(name) as problem:

@@ -48,6 +48,12 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
         metavar="P",
         help="the probability from which contours are drawn (default: the model's own)",
     )
+    parser.add_argument(
+        "--detail",
+        type=batch.positive,
+        metavar="MEGAPIXELS",
+        help="how much of a large image the network sees, at a cost in time (default: the model's)",
+    )
     batch.add_overwrite(parser)
 
 
@@ -72,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
     ]
     out = OutputFolder(args.out, inputs=inputs, overwrite=args.overwrite, wait=True)
     enable_compilation_cache()
-    predictor, budget = doob_jax.load(args.model), MemoryBudget()
+    predictor, budget = doob_jax.load(args.model, detail=args.detail), MemoryBudget()
     threshold = predictor.threshold if args.threshold is None else args.threshold
 
     def predict(path: Path) -> None:

@@ -27,7 +27,7 @@ class Kind(NamedTuple):
     shipped: tuple[str, ...]
 
 
-IMAGE = Kind("an image model", "doob_jax", 1, ("best", "fast"))
+IMAGE = Kind("an image model", "doob_jax", 2, ("best", "fast"))
 VIDEO = Kind("a video model", "doob_jax_video", 1, ())  # its version covers the features too
 _KINDS = (IMAGE, VIDEO)
 

@@ -40,6 +40,7 @@ class Crop(NamedTuple):
     theta: np.ndarray  # float32; NaN where there is none or it is unknown
     ignore: np.ndarray  # bool; true where the labels say nothing
     length: np.ndarray | None = None  # of a teacher's arrows
+    blend: np.ndarray | None = None  # a scalar; see `FusionNet`
 
 
 def _warp_lines(

@@ -16,7 +16,7 @@ import numpy as np
 from doob_jax.data.annotations import Annotation
 from doob_jax.datasets.augment import Augmentation, Crop, SoftLabels, random_crop
 from doob_jax.datasets.examples import Example
-from doob_jax.datasets.scale import working_scale
+from doob_jax.datasets.scale import tiled_area, working_scale
 
 Batch = dict[str, np.ndarray]
 
@@ -42,6 +42,7 @@ class TrainingSet:
     area: int = 0  # see `working_scale`
     views: int = 0  # distinct crops of each image; 0 for a new one every time
     seed: int = 0
+    budget: int = 0  # see `tiled_area`
 
     def crops(self) -> grain.MapDataset:
         """Returns the stream of `Crop`s, with random access."""
@@ -54,9 +55,52 @@ class TrainingSet:
             rng = np.random.default_rng([self.seed, item.image_index, view])
         height, width, _ = item.image.shape
         scale = working_scale(height, width, self.area)
+        if tiled := tiled_area(height, width, self.area, self.budget):  # any scale up to that
+            scale *= (working_scale(height, width, tiled) / scale) ** rng.random()
         if not self.area:
             scale = max(scale, self.augmentation.crop / min(height, width))
         return random_crop(item.image, item.labels, scale, self.augmentation, rng)
+
+
+class Ingredient(NamedTuple):
+    """One data set of a `Mixture`."""
+
+    training_set: TrainingSet
+    weight: float
+    blend: float | None = None  # of the boundary outputs that its labels train, if there are two
+
+
+@dataclasses.dataclass(frozen=True)
+class Mixture:
+    """Data sets that take turns, each as often as its weight says, whatever its size."""
+
+    ingredients: Sequence[Ingredient]
+
+    @property
+    def augmentation(self) -> Augmentation:
+        return self.ingredients[0].training_set.augmentation
+
+    @property
+    def views(self) -> bool:
+        """Whether any crops recur."""
+        return any(each.training_set.views for each in self.ingredients)
+
+    def crops(self) -> grain.MapDataset:
+        """Returns the stream of `Crop`s, with random access."""
+        streams = [
+            training_set.crops().map(functools.partial(_in_common_form, blend))
+            for training_set, _, blend in self.ingredients
+        ]
+        return grain.MapDataset.mix(streams, [each.weight for each in self.ingredients])
+
+
+def _in_common_form(blend: float | None, crop: Crop) -> Crop:
+    """Lets people's labels share a batch with a teacher's."""
+    return crop._replace(
+        boundary=crop.boundary.astype(np.float32),
+        length=np.ones_like(crop.theta) if crop.length is None else crop.length,
+        blend=None if blend is None else np.array(blend, np.float32),
+    )
 
 
 def annotated_items(
@@ -99,7 +143,7 @@ def _gather(crops: grain.MapDataset, layout: Layout, position: int) -> Batch:
 
 
 def batches(
-    training_set: TrainingSet, layout: Layout, position: int, count: int, workers: int = 0
+    training_set: TrainingSet | Mixture, layout: Layout, position: int, count: int, workers: int = 0
 ) -> Generator[Batch]:
     """Yields `count` batches, starting `position` examples into the stream.
 

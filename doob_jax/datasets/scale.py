@@ -6,6 +6,15 @@ import cv2
 import numpy as np
 
 NATIVE_PIXELS = 1024 * 768  # the most that a network with no `area` sees at once
+_WIDE, _WIDEST = 1.8, 32  # aspect ratios: past the first, an image counts as several side by side
+_SLACK = 1.3  # so much more area is not worth a second tile
+
+
+def tiled_area(height: int, width: int, area: int, budget: int) -> int:
+    """Returns the pixels that an image keeps if it is worth seeing in tiles of `area`, else 0."""
+    tile, aspect = area or NATIVE_PIXELS, max(height / width, width / height)
+    kept = min(height * width, max(budget, round(tile * min(aspect, _WIDEST) / _WIDE)))
+    return kept if kept > _SLACK * tile else 0
 
 
 def working_scale(height: int, width: int, area: int) -> float:

@@ -22,15 +22,15 @@ _TRIAL_SIZE, _ERROR = (45, 70), 0.01
 def to_onnx(model: Model, size: Sequence[int] | None = None) -> tuple[bytes, tuple[int | str, ...]]:
     """Returns an ONNX file that does what `Network` does, and the shape of its input.
 
-    It takes any size unless one is given. DINOv2's position table is resized in NumPy, so a model
-    with that encoder takes one size: by default that at which it sees a 3:2 photo.
+    It takes any size unless one is given. A frozen encoder's position table is resized in NumPy, so
+    a model with one takes one size: by default that at which it sees a 3:2 photo.
     """
     if not importlib.util.find_spec("jax2onnx"):
         raise UserError('exporting needs the onnx extra: in a clone, pip install ".[onnx]"')
     import jax2onnx
 
     architecture = model.architecture
-    if size is None and architecture.context:
+    if size is None and (architecture.context or architecture.pyramid):
         size = choose_canvas(320, 480, architecture.area).padded
     if size:
         check_size(*size)

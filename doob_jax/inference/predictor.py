@@ -10,12 +10,14 @@ import jax
 import numpy as np
 
 from doob_jax.data.images import as_rgb, read_image
+from doob_jax.datasets.scale import NATIVE_PIXELS, shrink, tiled_area
 from doob_jax.errors import UserError
 from doob_jax.inference import canvas
 from doob_jax.inference.batching import Batcher
 from doob_jax.inference.contours import snap_tangents
 from doob_jax.inference.prediction import Prediction
 from doob_jax.inference.thinning import thin_boundary
+from doob_jax.inference.tiles import in_tiles
 from doob_jax.models.forks import check_process
 from doob_jax.models.network import Network
 
@@ -63,7 +65,11 @@ class Predictor:
 
     def on_canvas(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns an RGB image at the size that the network sees it, and the network's outputs."""
-        fit = canvas.choose_canvas(image.shape[0], image.shape[1], self.network.architecture.area)
+        architecture, (height, width) = self.network.architecture, image.shape[:2]
+        if kept := tiled_area(height, width, architecture.area, architecture.budget):
+            seen = shrink(image, kept)
+            return seen, *in_tiles(self._run, seen, architecture.area or NATIVE_PIXELS)
+        fit = canvas.choose_canvas(height, width, architecture.area)
         seen = canvas.to_canvas(image, fit)
         boundary, predicted = self._run(seen)
         content = np.s_[: fit.content[0], : fit.content[1]]
@@ -88,7 +94,7 @@ class Predictor:
 
     def _predict(self, image: np.ndarray) -> Prediction:
         seen, boundary, theta = self._resized(image)
-        thin = thin_boundary(seen, boundary)
+        thin = thin_boundary(seen, boundary, image)
         return Prediction(boundary, theta, thin, snap_tangents(thin, theta))
 
     def _resized(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

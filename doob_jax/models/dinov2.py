@@ -1,53 +1,20 @@
 """DINOv2 (Oquab et al. 2023), used as a frozen source of features."""
 
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from flax import traverse_util
 
 from doob_jax.errors import UserError
 from doob_jax.models.pretrained import read_tensors
+from doob_jax.models.transformer import as_kernel, attend, dense, resize_table
 
 PATCH = 14
 HEAD_WIDTH = 64
 TAPS = 4  # blocks whose outputs are returned, evenly spaced up to the last
-
-# A CPU multiplies bfloat16 twice as fast as float32, but only if the result is float32.
-_einsum = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
-_dot = functools.partial(jax.lax.dot_general, preferred_element_type=jnp.float32)
-
-
-def cubic_weights(source: int, target: int) -> np.ndarray:
-    """Returns the [target, source] matrix of the bicubic resize that DINOv2 was trained with.
-
-    Its kernel has a = −0.75 and repeats the border; `jax.image.resize` does neither.
-    """
-    centres = (np.arange(target) + 0.5) * source / target - 0.5
-    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-    d = np.abs(taps - centres[:, None])
-    values = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
-    weights = np.zeros((target, source), np.float32)
-    np.add.at(weights, (np.arange(target)[:, None], taps.clip(0, source - 1).astype(int)), values)
-    return weights
-
-
-def _attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
-    """Softmax attention over [B, tokens, heads, HEAD_WIDTH]."""
-    if query.dtype == jnp.bfloat16 and jax.default_backend() == "gpu":
-        return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
-
-    def one_head(head: tuple[jax.Array, ...]) -> jax.Array:  # its scores stay in the CPU's cache
-        q, k, v = head
-        scores = _einsum("bqc,bkc->bqk", q * HEAD_WIDTH**-0.5, k)
-        scores = jnp.exp(scores - scores.max(-1, keepdims=True))
-        return _einsum("bqk,bkc->bqc", scores.astype(v.dtype), v) / scores.sum(-1, keepdims=True)
-
-    heads = tuple(jnp.moveaxis(x, 2, 0) for x in (query, key, value))
-    return jnp.moveaxis(jax.lax.map(one_head, heads), 0, 2)
 
 
 class Block(nn.Module):
@@ -58,19 +25,16 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         width = x.shape[-1]
-
-        def dense(name: str, features: int, inputs: jax.Array) -> jax.Array:
-            return nn.Dense(features, dtype=self.dtype, dot_general=_dot, name=name)(inputs)
-
+        linear = functools.partial(dense, dtype=self.dtype)
         y = nn.LayerNorm(name="norm1")(x)
         heads = (
-            dense(name, width, y).astype(self.dtype).reshape(*x.shape[:2], -1, HEAD_WIDTH)
+            linear(name, width, y).astype(self.dtype).reshape(*x.shape[:2], -1, HEAD_WIDTH)
             for name in ("query", "key", "value")
         )
-        y = dense("dense", width, _attend(*heads).reshape(x.shape))
+        y = linear("dense", width, attend(*heads).reshape(x.shape))
         x += self.param("layer_scale1", nn.initializers.ones, (width,)) * y
-        y = dense("fc1", 4 * width, nn.LayerNorm(name="norm2")(x))
-        y = dense("fc2", width, nn.gelu(y, approximate=False))
+        y = linear("fc1", 4 * width, nn.LayerNorm(name="norm2")(x))
+        y = linear("fc2", width, nn.gelu(y, approximate=False))
         return x + self.param("layer_scale2", nn.initializers.ones, (width,)) * y
 
 
@@ -82,6 +46,9 @@ class DINOv2(nn.Module):
     grid: int = 37
     dtype: Any = jnp.float32
 
+    CELL: ClassVar = PATCH
+    MULTIPLE: ClassVar = PATCH
+
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
         """Maps normalised [B, 14h, 14w, 3] images to layer-normed [B, h, w, TAPS × width]."""
@@ -92,12 +59,8 @@ class DINOv2(nn.Module):
         )
         initial = nn.initializers.normal(0.02)
         positions = self.param("position_embeddings", initial, (1 + self.grid**2, self.width))
-        x += jnp.einsum(
-            "hy,wx,yxc->hwc",
-            cubic_weights(self.grid, rows),
-            cubic_weights(self.grid, columns),
-            positions[1:].reshape(self.grid, self.grid, -1),
-        ).reshape(rows * columns, -1)
+        table = positions[1:].reshape(self.grid, self.grid, -1)
+        x += resize_table(table, rows, columns).reshape(rows * columns, -1)
         summary = self.param("cls_token", initial, (self.width,)) + positions[0]
         x = jnp.concatenate([jnp.broadcast_to(summary, (batch, 1, self.width)), x], axis=1)
         norm = nn.LayerNorm(dtype=self.dtype, name="layernorm")
@@ -119,9 +82,8 @@ def load_dinov2(name_or_path: str, dtype: Any = jnp.float32) -> tuple[DINOv2, di
         parts = name.split(".")
         block = (f"block{parts[2]}",) if parts[0] == "encoder" else ()
         layer, kind = parts[-2:]
-        if kind == "weight" and tensor.ndim > 1:  # [out, in, ...] to [... × in, out]
-            kernel = np.moveaxis(tensor, 1, -1).reshape(len(tensor), -1)
-            params[*block, layer, "kernel"] = jnp.asarray(kernel.T, dtype)
+        if kind == "weight" and tensor.ndim > 1:
+            params[*block, layer, "kernel"] = as_kernel(tensor, dtype)
         elif kind != "mask_token":
             path = {"weight": (layer, "scale"), "bias": (layer, "bias"), "lambda1": (layer,)}
             params[*block, *path.get(kind, (kind,))] = jnp.asarray(tensor.squeeze(), jnp.float32)

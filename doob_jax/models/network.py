@@ -14,11 +14,13 @@ from jax.typing import ArrayLike, DTypeLike
 from doob_jax import orientation
 from doob_jax.errors import UserError
 from doob_jax.kernels import repeat_edges, uses_cpu_kernels
-from doob_jax.models.dinov2 import PATCH, load_dinov2
+from doob_jax.models.context import ContextEncoder, Frozen
+from doob_jax.models.dinov2 import load_dinov2
 from doob_jax.models.doobnet import DOOBNet
 from doob_jax.models.forks import check_process
 from doob_jax.models.fusion import FusionNet
-from doob_jax.models.layers import Outputs, normalise
+from doob_jax.models.hiera import load_hiera
+from doob_jax.models.layers import Outputs
 
 Variables = dict[str, Any]
 
@@ -29,6 +31,7 @@ class Architecture:
 
     name: str = "doobnet"  # or "fusion"
     area: int = 0  # pixels that images are scaled to; 0 keeps their size
+    budget: int = 0  # a larger image keeps up to this many pixels, and is seen in tiles of `area`
     mirror: bool = False  # average with the mirror image's result when predicting
     smoothing: float = 0.0  # σ in pixels of a Gaussian over the predicted probabilities
 
@@ -39,14 +42,22 @@ class Architecture:
     context: str = ""  # a DINOv2 checkpoint's name or path, or "" for none
     context_stride: float = 11.2  # image pixels to a DINOv2 patch
     context_width: int = 192
+    pyramid: str = ""  # a SAM 2 checkpoint's name or path, or "" for none
+    pyramid_stride: float = 2.5  # image pixels to a cell of its first stage
     dropout: float = 0.0
+    heads: int = 1  # or 2 boundary outputs, which data sets of different kinds can each train
+    blend: float = 0.0  # the second one's share of the logits
 
     def build(self, dtype: DTypeLike = jnp.float32) -> nn.Module:
         """Returns the trainable module, which computes in `dtype`."""
+        if self.heads not in ((1, 2) if self.name == "fusion" else (1,)):
+            raise UserError(f"model.heads is {self.heads}: it is 1, or for fusion 1 or 2")
         if self.name == "doobnet":
             return DOOBNet(self.encoder, self.multi_level, dtype)
         if self.name == "fusion":
-            return FusionNet(self.widths, self.context_width, self.dropout, dtype)
+            return FusionNet(
+                self.widths, self.context_width, self.dropout, self.heads, self.blend, dtype
+            )
         raise UserError(f"model.name is {self.name!r}: choose doobnet or fusion")
 
 
@@ -56,29 +67,6 @@ class Model(NamedTuple):
     architecture: Architecture
     variables: Variables
     threshold: float = 0.5  # of best F on validation data; pictures show what reaches it
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True, eq=False)
-class ContextEncoder:
-    """A frozen DINOv2. It is a pytree, so pass it to jitted functions as an argument."""
-
-    variables: Variables
-    module: nn.Module = dataclasses.field(metadata={"static": True})
-    stride: float = dataclasses.field(metadata={"static": True})
-
-    def __call__(self, images: jax.Array) -> jax.Array:
-        """Maps RGB [B, H, W, 3] in 0..255 to features [B, H / stride, W / stride, C]."""
-        size = [PATCH * max(1, round(side / self.stride)) for side in images.shape[1:3]]
-        # This is `jax.image.resize`, in the form that also converts to ONNX.
-        scale, shape = (
-            np.divide(size, images.shape[1:3], dtype=np.float32),
-            (images.shape[0], *size, 3),
-        )
-        resized = jax.image.scale_and_translate(
-            normalise(images), shape, (1, 2), jnp.asarray(scale), jnp.zeros(2), "cubic"
-        )
-        return self.module.apply(self.variables, resized)  # type: ignore[return-value]
 
 
 class Maps(NamedTuple):
@@ -182,16 +170,20 @@ def _smooth(maps: jax.Array, sigma: float) -> jax.Array:
 def load_context(
     architecture: Architecture, dtype: DTypeLike, *, is_trained: bool = False
 ) -> ContextEncoder | None:
-    """Returns the frozen encoder that an architecture needs, downloading it once.
+    """Returns the frozen encoders that an architecture needs, downloading them once.
 
     A model that `is_trained` gets the features that it was trained on, whatever they lack.
     """
-    if not architecture.context:
-        return None
-    module, variables = load_dinov2(architecture.context, dtype)
-    if "register_tokens" in variables["params"] and not is_trained:
-        raise UserError(f"{architecture.context}: has registers; choose a DINOv2 without them")
-    return ContextEncoder(variables, module, architecture.context_stride)
+    parts = {}
+    if architecture.context:
+        module, variables = load_dinov2(architecture.context, dtype)
+        if "register_tokens" in variables["params"] and not is_trained:
+            raise UserError(f"{architecture.context}: has registers; choose a DINOv2 without them")
+        parts["context"] = Frozen(variables, module, architecture.context_stride)
+    if architecture.pyramid:
+        hiera, variables = load_hiera(architecture.pyramid, dtype)
+        parts["pyramid"] = Frozen(variables, hiera, architecture.pyramid_stride)
+    return ContextEncoder(**parts) if parts else None
 
 
 def initialise(module: nn.Module, encoder: ContextEncoder | None, seed: int) -> Variables:

@@ -23,8 +23,10 @@ def base_config() -> ConfigDict:
             "dir": "",  # where builds are kept; by default TFDS's folder
             "unlabelled": "",  # a folder of photos for train.teacher to label
             "validation": 0.02,  # share of the training images that is held out
+            "blend": placeholder(float),  # of the outputs that it trains; by default model.blend
             "views": 0,  # distinct crops of each image; 0 for a new one every time
             "workers": -1,  # processes that make crops; -1 chooses by the hardware
+            "mixture": {},  # more data sets to train on; see `add_to_mixture`
             "augment": {  # see data.augment.Augmentation
                 "crop": 320,
                 "flip": True,
@@ -38,6 +40,7 @@ def base_config() -> ConfigDict:
         "model": {  # see models.network.Architecture; unset keys take its value, or train.init's
             "name": placeholder(str),
             "area": placeholder(int),
+            "budget": placeholder(int),
             "mirror": placeholder(bool),
             "smoothing": placeholder(float),
             "encoder": placeholder(str),
@@ -46,7 +49,11 @@ def base_config() -> ConfigDict:
             "context": placeholder(str),
             "context_stride": placeholder(float),
             "context_width": placeholder(int),
+            "pyramid": placeholder(str),
+            "pyramid_stride": placeholder(float),
             "dropout": placeholder(float),
+            "heads": placeholder(int),
+            "blend": placeholder(float),
         },
         "loss": {  # see training.objective.Objective
             "boundary": "attention",
@@ -76,7 +83,7 @@ def base_config() -> ConfigDict:
             "teacher": "",  # a model whose predictions replace the labels
             "dtype": "auto",  # to compute in: float32, bfloat16, or by the hardware
             "precision": "float32",  # of model.safetensors: float32, float16 or int8
-            "cache_gb": 20.0,  # disk for DINOv2's features, on a CPU and with data.views
+            "cache_gb": 20.0,  # disk for frozen features, on a CPU and with data.views
             "log_every": 20,
             "validate_every": 1000,
             "checkpoint_every": 1000,  # and, on one host, every five minutes
@@ -92,6 +99,22 @@ def base_config() -> ConfigDict:
         },
     }
     return ConfigDict(keys).lock()
+
+
+def add_to_mixture(config: ConfigDict, key: str, **values: Any) -> None:
+    """Adds a data set to train on, whose keys are then `data.mixture.<key>.*`."""
+    keys = {
+        "name": "folder",  # these four are as in `data`
+        "source": "",
+        "blend": placeholder(float),
+        "views": 0,
+        "weight": 1.0,  # crops from it, for each one from the main data set
+        "taught": False,  # whether train.teacher's labels replace its own
+    }
+    ingredient = ConfigDict(keys).lock()
+    ingredient.update(values)
+    with config.data.mixture.unlocked():
+        config.data.mixture[key] = ingredient
 
 
 def named_configs() -> dict[str, Path]:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jax
 
-from doob_jax.datasets.pipeline import Layout, TrainingSet, batches
-from doob_jax.models.network import ContextEncoder
+from doob_jax.datasets.pipeline import Layout, Mixture, TrainingSet, batches
+from doob_jax.models.context import ContextEncoder
 from doob_jax.training import context, devices
 
 MOST_WORKERS = 8
@@ -22,7 +22,7 @@ def choose_workers(asked: int) -> int:
 
 
 def feed(
-    training_set: TrainingSet,
+    training_set: TrainingSet | Mixture,
     layout: Layout,
     position: int,
     count: int,

@@ -15,12 +15,10 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
-from doob_jax.datasets.augment import Augmentation
-from doob_jax.datasets.pipeline import TrainingSet, annotated_items
 from doob_jax.errors import UserError
 from doob_jax.inference.predictor import Predictor
 from doob_jax.models.network import Network
-from doob_jax.training import devices, results, start, teacher
+from doob_jax.training import devices, results, start
 from doob_jax.training.checkpoints import Checkpoints
 from doob_jax.training.config import flatten
 from doob_jax.training.feed import choose_workers, feed
@@ -30,7 +28,8 @@ from doob_jax.training.optimiser import Recipe
 from doob_jax.training.rules import check_values
 from doob_jax.training.run_directory import CHECKPOINTS, RunDirectory
 from doob_jax.training.scoring import draw, score
-from doob_jax.training.splits import Part, Splits, open_splits
+from doob_jax.training.sources import Sources
+from doob_jax.training.splits import Part
 from doob_jax.training.step import TrainState, make_train_step
 from doob_jax.training.stopping import EXIT_STATUS, StopRequest
 
@@ -50,9 +49,9 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
             run = RunDirectory(workdir, results.FILES, writes=devices.is_main_host())
             stack.enter_context(run).check(record)
             related = record[_RELATED] = run.earlier.get(_RELATED, not run.earlier)
-            splits = open_splits(data.name, data.source, data.dir, data.validation, related)
-            photos, digest = teacher.unlabelled_photos(data.unlabelled, splits)
-            record |= {"data.unlabelled digest": digest, "data.source digest": splits.fingerprint}
+            sources = Sources(data, related)
+            splits = sources.splits
+            record |= sources.digests
             run.check(record)
 
         keys = {key: value for key, value in config.model.items() if value is not None}
@@ -65,7 +64,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
             run.record(record)
         monitor = Monitor(workdir, train.steps, train.log_every)
         stack.callback(monitor.close)
-        batches = functools.partial(_batches, config, workdir, network, splits, photos)
+        batches = functools.partial(_batches, config, workdir, network, sources)
         network = _train(config, record, run, network, batches, splits.validation, monitor)
 
         finished = results.Results(run, network, train.precision, config.eval.limit)
@@ -173,24 +172,11 @@ def _validate(
 
 
 def _batches(
-    config: ConfigDict,
-    workdir: Path,
-    network: Network,
-    splits: Splits,
-    photos: list[Path],
-    position: int,
-    count: int,
+    config: ConfigDict, workdir: Path, network: Network, sources: Sources, position: int, count: int
 ) -> Generator[tuple[Any, float]]:
     data, train = config.data, config.train
-    augmentation, area = Augmentation(**data.augment), network.architecture.area
-    if train.teacher:
-        with devices.main_host_first():
-            folder = workdir / CACHE / "teacher"
-            items = teacher.taught_items(train.teacher, splits, photos, folder, network.dtype)
-    else:
-        items = annotated_items(splits.train, splits.labelled)
     return feed(
-        TrainingSet(items, augmentation, area, data.views, train.seed),
+        sources.training_set(network, train.teacher, workdir / CACHE / "teacher", train.seed),
         devices.batch_layout(train.accumulate, train.batch_size),
         position,
         count,

@@ -41,6 +41,10 @@ def check_values(config: Mapping[str, Any]) -> None:
             raise UserError(f"{key} is {value}; it must be at least 0 and less than 1")
         if isinstance(value, int | float) and value < 0 and key != "data.workers":
             raise UserError(f"{key} is {value}; it cannot be negative")
+        if key.endswith(".blend") and value is not None and value > 1:
+            raise UserError(f"{key} is {value}; it must lie from 0 to 1")
+        if key.endswith(".taught") and value and not config["train.teacher"]:
+            raise UserError(f"{key} needs a train.teacher")
     zoom = config["data.augment.zoom"]
     if len(zoom) != 2 or not 0 < zoom[0] <= zoom[1]:
         raise UserError(f"data.augment.zoom is {zoom}; it must be (least, most), both above 0")

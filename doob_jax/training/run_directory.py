@@ -73,6 +73,15 @@ class RunDirectory:
             if not key.startswith(_FREE + _ADJUSTABLE) and f"{key} digest" not in self.earlier
         ]
         self._refuse_changes("a run with another config", self.earlier, config, fixed)
+        mixtures = [
+            {key.split(".")[2] for key in each if ".mixture." in key}
+            for each in (self.earlier, config)
+        ]
+        if self.earlier and (odd := mixtures[0] ^ mixtures[1]):
+            raise UserError(
+                f"{self.path}: holds a run whose data.mixture differs in {', '.join(sorted(odd))}. "
+                "Choose another --workdir, or put that back."
+            )
         steps, reached = config.get("train.steps", 0), self._reached()
         if reached > steps:
             raise UserError(f"{self.path}: is at step {reached}, past train.steps={steps}")

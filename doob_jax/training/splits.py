@@ -22,10 +22,15 @@ class Splits(NamedTuple):
     """Validation images come out of the training split, with all their annotations."""
 
     train: Sequence[Example]  # the whole training split, which `labelled` indexes
+    train_ids: Sequence[str]
     labelled: list[tuple[int, int]]  # see `annotated_items`
     validation: Part
     test: Part
     fingerprint: str  # changes when the data do
+
+    def reserved(self) -> set[str]:
+        """Returns the original ids of the images that nothing may be trained on."""
+        return set(map(relatives.original_of, [*self.validation.ids, *self.test.ids]))
 
 
 def open_splits(
@@ -60,4 +65,4 @@ def open_splits(
     labelled = [(index, which) for index, count in counts.items() for which in range(count)]
     lazily: Any = grain.MapDataset.source(validation).map(train.__getitem__)
     held_out = Part([all_ids[index] for index in validation], lazily)
-    return Splits(train, labelled, held_out, Part(test.ids, test), fingerprint)
+    return Splits(train, all_ids, labelled, held_out, Part(test.ids, test), fingerprint)

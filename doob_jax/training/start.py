@@ -12,7 +12,10 @@ from doob_jax.models.network import Architecture, Model, Network, initialise, lo
 from doob_jax.models.pretrained import load_encoder
 
 # Architecture keys that may differ from those that the weights were trained with.
-ADJUSTABLE = ("area", "context_stride", "dropout", "mirror", "smoothing")
+ADJUSTABLE = (
+    *("area", "blend", "budget", "context_stride", "dropout", "mirror", "pyramid_stride"),
+    "smoothing",
+)
 
 
 def fresh_network(keys: Mapping[str, Any], pretrained: str, seed: int, dtype: Any) -> Network:

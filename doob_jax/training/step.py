@@ -47,8 +47,8 @@ def make_train_step(
     """Returns `step(state, batch) -> (state, metrics)`, for `jax.jit` or `jax.pmap`.
 
     The batch's arrays have leading axes [micro-batches, B], and the micro-batches' gradients are
-    averaged. It holds `image` [..., H, W, 3], what `Objective` reads, and `context` if the module
-    takes one. Rows with no valid pixel are padding and count for nothing.
+    averaged. It holds `image` [..., H, W, 3], what `Objective` reads, and `context` and `blend` if
+    the module takes them. Rows with no valid pixel are padding and count for nothing.
 
     Args:
         module: A network that returns `Outputs`.
@@ -66,6 +66,7 @@ def make_train_step(
 
     def loss(params: Any, statistics: Any, batch: Arrays, key: jax.Array) -> tuple[jax.Array, Any]:
         context = [batch["context"]] if "context" in batch else []
+        blend: dict[str, Any] = {"blend": batch["blend"]} if "blend" in batch else {}
         with batch_context(batch["valid"].any((1, 2)), axis_name):
             outputs, updated = module.apply(
                 {"params": params, "batch_stats": statistics},
@@ -74,6 +75,7 @@ def make_train_step(
                 *context,
                 mutable="batch_stats",
                 rngs={"dropout": key},
+                **blend,
             )
         terms = jnp.stack(objective(outputs, batch, total))
         return terms.sum(), (updated["batch_stats"], terms)

@@ -34,7 +34,7 @@ def unlabelled_photos(folder: str, splits: Splits) -> tuple[list[Path], str]:
     photos = list_files(Path(folder).expanduser(), IMAGE_SUFFIXES) if folder else []
     if folder and not photos:
         raise UserError(f"{folder}: data.unlabelled holds no images")
-    reserved = set(map(original_of, [*splits.validation.ids, *splits.test.ids]))
+    reserved = splits.reserved()
     photos = [photo for photo in photos if original_of(photo.stem) not in reserved]
     return photos, digest(np.fromfile(photo, np.uint8) for photo in photos)
 

@@ -43,13 +43,14 @@ img { max-width: 100%; max-height: 520px }
 
 
 class Report:
-    """Gathers the pictures, on any threads, and then writes the page at `path`."""
+    """Gathers the pictures in `scratch`, on any threads, and then writes the page at `path`."""
 
-    def __init__(self, path: Path, result: Result, photos: Mapping[str, Path]) -> None:
-        self._path, self._result, self._photos = path, result, photos
+    def __init__(
+        self, path: Path, result: Result, photos: Mapping[str, Path], scratch: Path
+    ) -> None:
+        self._path, self._result, self._photos, self._scratch = path, result, photos, scratch
         self._ranked = result.ranked()
         self._ranks = {name: rank for rank, (name, _) in enumerate(self._ranked)}
-        self._figures: dict[str, str] = {}
 
     def draw(self, name: str, problem: Problem) -> None:
         """Adds an image's picture, at the threshold that is best for the data set."""
@@ -74,10 +75,11 @@ class Report:
         source = _inline(jpeg, "jpeg") if count <= _MOST_INLINE else f"{PICTURES}/{rank}.jpg"
         if count > _MOST_INLINE:
             write_bytes(self._path.parent / source, jpeg)
-        self._figures[name] = (
+        write_text(
+            self._scratch / f"{rank}.html",
             f'<figure style="--rank: {rank}">'
             f'<img alt="{escape(name)}" loading="lazy" src="{source}">'
-            f"<figcaption>{escape(caption)}{_legend(judged)}</figcaption></figure>"
+            f"<figcaption>{escape(caption)}{_legend(judged)}</figcaption></figure>",
         )
 
     def write(self, summary: Summary, plots: Sequence[Path]) -> None:
@@ -98,10 +100,12 @@ class Report:
             "The occluder is on an arrow’s left." * result.oriented,
             '</p><input type="checkbox" id="reverse"> <label for="reverse">Best first</label>',
             '<div class="images">',
-            *(self._figures[name] for name, _ in self._ranked),
-            "</div></body></html>\n",
         ]
         write_text(self._path, "\n".join(parts))
+        with self._path.open("ab") as page:
+            for rank in range(len(self._ranked)):
+                page.write(b"\n" + (self._scratch / f"{rank}.html").read_bytes())
+            page.write(b"\n</div></body></html>\n")
 
 
 def _plot(path: Path) -> str:

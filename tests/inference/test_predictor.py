@@ -168,7 +168,7 @@ def test_bad_weights_files_are_named(model, tmp_path):
     safetensors.numpy.save_file({"weight": np.zeros(1)}, path)
     with pytest.raises(UserError, match="not the weights of a doob_jax model"):
         doob_jax.load(path)
-    header = {"doob_jax": json.dumps({"format_version": 2, "architecture": {}})}
+    header = {"doob_jax": json.dumps({"format_version": 3, "architecture": {}})}
     safetensors.numpy.save_file({}, path, header)
     with pytest.raises(UserError, match="upgrade doob_jax"):
         doob_jax.load(path)

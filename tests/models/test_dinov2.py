@@ -6,8 +6,9 @@ import pytest
 import safetensors.numpy
 
 from doob_jax.errors import UserError
-from doob_jax.models.dinov2 import cubic_weights, load_dinov2
+from doob_jax.models.dinov2 import load_dinov2
 from doob_jax.models.network import Architecture, initialise, load_context
+from doob_jax.models.transformer import cubic_weights
 from tests.helpers import optional, unavailable
 from tests.tiny import write_dinov2
 
