@@ -8,7 +8,7 @@ import sys
 
 from benchmarks.measure import data_parser
 
-AREAS = ("training", "prediction", "evaluation", "data", "video")
+AREAS = ("training", "prediction", "encoders", "evaluation", "data", "video")
 
 
 def main() -> int:

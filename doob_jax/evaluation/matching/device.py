@@ -4,7 +4,7 @@ Arrays are padded to a few sizes, so that images of many sizes share compiled pr
 """
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.experimental
@@ -20,7 +20,8 @@ from doob_jax.evaluation.matching.graph import link, renumber
 from doob_jax.evaluation.matching.problem import Problem
 from doob_jax.orientation import Array
 
-enable_x64 = getattr(jax, "enable_x64", None) or vars(jax.experimental)["enable_x64"]  # before 0.8
+_SWITCHES: Any = jax if hasattr(jax, "enable_x64") else jax.experimental  # it moved in JAX 0.8
+enable_x64 = _SWITCHES.enable_x64
 
 MIN_PIXELS = 1 << 14
 MIN_TRUTHS = 1 << 9
