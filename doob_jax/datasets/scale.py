@@ -14,7 +14,8 @@ def tiled_area(height: int, width: int, area: int, budget: int) -> int:
     """Returns the pixels that an image keeps if it is worth seeing in tiles of `area`, else 0."""
     tile, aspect = area or NATIVE_PIXELS, max(height / width, width / height)
     kept = min(height * width, max(budget, round(tile * min(aspect, _WIDEST) / _WIDE)))
-    return kept if kept > _SLACK * tile else 0
+    is_sliver = kept / aspect < tile / 25  # its tiles would be nearly all padding
+    return kept if kept > _SLACK * tile and not is_sliver else 0
 
 
 def working_scale(height: int, width: int, area: int) -> float:

@@ -21,7 +21,8 @@ def test_the_working_size_grows_up_to_the_budget():
     assert tiled_area(600, 800, AREA, 10**6) == 600 * 800
     assert tiled_area(4000, 6000, AREA, 10**6) == 10**6
     assert 0.8 < tiled_area(321, 4810, AREA, 0) / (321 * 4810) <= 1
-    assert tiled_area(200, 400_000, AREA, 0) < 20 * AREA
+    assert 0 < tiled_area(500, 100_000, AREA, 0) < 20 * AREA
+    assert not tiled_area(3, 26_000_000, AREA, 10**6)
 
 
 @pytest.mark.parametrize("seed", range(8))
