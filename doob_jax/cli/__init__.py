@@ -14,6 +14,7 @@ from doob_jax.errors import UserError
 COMMANDS = {
     "demo": "find the occlusion boundaries in a sample photo",
     "predict": "find the occlusion boundaries in images",
+    "order": "say which of your own masks is in front",
     "video": "find temporally consistent occlusion boundaries in a video",
     "evaluate": "score predictions against ground truth",
     "compare": "plot and tabulate several results",

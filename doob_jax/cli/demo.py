@@ -23,7 +23,14 @@ def run(args: argparse.Namespace) -> None:
     image = args.image or Path(str(importlib.resources.files("skimage") / _SAMPLE))
     predict.run(
         argparse.Namespace(
-            **vars(args), inputs=[image], recursive=False, format="npz", pictures=[], contours=[]
+            **vars(args),
+            inputs=[image],
+            recursive=False,
+            format="npz",
+            pictures=[],
+            contours=[],
+            layers=True,
+            regions=None,
         )
     )
     picture = args.out / f"{image.stem}.png" if image.is_file() else args.out

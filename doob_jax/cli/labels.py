@@ -9,20 +9,15 @@ from doob_jax.errors import UserError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     kinds = parser.add_subparsers(dest="origin", required=True)
-    masks = _add_origin(kinds, "masks", "from label pictures, COCO JSON or LabelMe JSON")
+    masks = _add_origin(kinds, "masks", "from label pictures, stacks, COCO or LabelMe JSON")
     masks.add_argument(
         "--order",
         default="unknown",
         help="which of two objects is in front: unknown (default), first-in-front, last-in-front "
-        '(by id or place in the file), or a JSON file of {"image id": [front, ..., back]}',
+        "(by id or place in the file), the results of `doob order`, or a JSON file of "
+        '{"image id": [front, ..., back]}',
     )
-    masks.add_argument(
-        "--void", type=int, metavar="ID", help="an id whose pixels belong to the nearest other id"
-    )
-    masks.add_argument(
-        "--ignore", type=int, nargs="+", default=(), metavar="ID", help="ids that nobody labelled"
-    )
-    masks.add_argument("--background", type=int, metavar="ID", help="if it is not 0, or black")
+    add_id_arguments(masks)
     masks.add_argument(
         "--partial",
         action="store_true",
@@ -46,6 +41,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_id_arguments(parser: argparse.ArgumentParser) -> None:
+    """Adds the options that say what ids of label pictures mean."""
+    parser.add_argument(
+        "--void", type=int, metavar="ID", help="an id whose pixels belong to the nearest other id"
+    )
+    parser.add_argument(
+        "--ignore", type=int, nargs="+", default=(), metavar="ID", help="ids that nobody labelled"
+    )
+    parser.add_argument("--background", type=int, metavar="ID", help="if it is not 0, or black")
+
+
 def _add_origin(
     kinds: argparse._SubParsersAction, name: str, summary: str
 ) -> argparse.ArgumentParser:
@@ -67,6 +73,7 @@ def _add_origin(
 def run(args: argparse.Namespace) -> None:
     import numpy as np
 
+    from doob_jax.data.annotations import Annotation
     from doob_jax.data.labels import depth_files, mask_files
     from doob_jax.data.labels.jobs import Job, with_photos
     from doob_jax.data.labels.options import MaskOptions, read_order
@@ -81,16 +88,17 @@ def run(args: argparse.Namespace) -> None:
         options = MaskOptions(
             read_order(args.order), args.void, args.ignore, args.background, args.partial
         )
-        jobs, unread = mask_files.mask_jobs(args.inputs, options)
+        found, unread = mask_files.mask_jobs(args.inputs, options)
+        jobs = [mask_files.labelling(job, options) for job in with_photos(found, args.images)]
     else:
-        jobs = depth_files.depth_jobs(args.inputs, args.kind, args.min_jump, args.hole)
-    jobs = with_photos(jobs, args.images)
+        maps = depth_files.depth_jobs(args.inputs, args.kind, args.min_jump, args.hole)
+        jobs = with_photos(maps, args.images)
     inputs = {path for job in jobs for path in (job.source, job.photo, job.picture) if path}
     out = OutputFolder(args.out, inputs=inputs, overwrite=args.overwrite, wait=True)
     writer = LabelWriter(out, draw_preview, args.prefix)
     counts = []  # of boundary pixels: all, and those of unknown orientation
 
-    def label(job: Job) -> None:
+    def label(job: Job[Annotation]) -> None:
         if args.images and not (job.photo or job.embedded):
             raise UserError(f"{job.source}: {args.images} has no image named {job.id}")
         boundary, theta = writer.write(job)

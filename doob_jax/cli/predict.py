@@ -9,7 +9,7 @@ from doob_jax.cli import batch
 
 PICTURES = ("boundary", "relief")
 CONTOURS = ("json", "svg")
-_BYTES_A_PIXEL = 50  # that an image's maps and pictures take
+BYTES_A_PIXEL = 50  # that an image's maps and pictures take
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,21 +33,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--contours", CONTOURS, "write directed polylines (alone: in both forms)"),
     ]:
         parser.add_argument(option, nargs="*", choices=choices, help=summary)
+    parser.add_argument(
+        "--layers", action="store_true", help="write closed regions, and their order in depth"
+    )
+    parser.add_argument(
+        "--regions",
+        type=batch.count,
+        metavar="N",
+        help="the most regions that --layers, which this implies, may make (default: 150)",
+    )
 
 
-def add_model_arguments(parser: argparse.ArgumentParser, default: str) -> None:
-    """Adds the options that `doob demo` shares."""
+def add_model_arguments(parser: argparse.ArgumentParser, default: str, draws: bool = True) -> None:
+    """Adds the options that `doob demo` and `doob order` share."""
     parser.add_argument(
         "--model",
         default=default,
         help=f"best, fast, a weights file or a training run's workdir (default: {default})",
     )
-    parser.add_argument(
-        "--threshold",
-        type=batch.fraction,
-        metavar="P",
-        help="the probability from which contours are drawn (default: the model's own)",
-    )
+    if draws:
+        parser.add_argument(
+            "--threshold",
+            type=batch.fraction,
+            metavar="P",
+            help="the probability from which contours are drawn (default: the model's own)",
+        )
     parser.add_argument(
         "--detail",
         type=batch.positive,
@@ -64,9 +74,10 @@ def run(args: argparse.Namespace) -> None:
     from doob_jax.data.photos import find_photos
     from doob_jax.data.predictions import write_prediction
     from doob_jax.data.provenance import prediction_group
+    from doob_jax.inference.layers import REGIONS, check_count, find_layers
     from doob_jax.memory import MemoryBudget
     from doob_jax.outputs import OutputFolder, stamp_of
-    from doob_jax.viz.export import view_names, write_views
+    from doob_jax.viz.export import LAYERS, view_names, write_layers, write_views
 
     names = find_photos(args.inputs, args.recursive)
     inputs = list(names)
@@ -76,6 +87,9 @@ def run(args: argparse.Namespace) -> None:
         if chosen is not None
         for kind in chosen or every
     ]
+    if args.layers or args.regions:
+        extras += LAYERS
+        check_count(most := args.regions or REGIONS, "regions")
     out = OutputFolder(args.out, inputs=inputs, overwrite=args.overwrite, wait=True)
     enable_compilation_cache()
     predictor, budget = doob_jax.load(args.model, detail=args.detail), MemoryBudget()
@@ -87,12 +101,14 @@ def run(args: argparse.Namespace) -> None:
         group = prediction_group(names[path], stamp)
         with (
             out.replacing(group, [*views.values(), arrays]) as staging,
-            budget.reserve(_BYTES_A_PIXEL * image[..., 0].size),
+            budget.reserve(BYTES_A_PIXEL * image[..., 0].size),
         ):
             prediction = predictor(image)
             writing = writers.submit(write_prediction, staging / arrays, prediction)
             try:
                 write_views(staging, views, image, prediction, threshold, stamp)
+                if LAYERS[0] in views:
+                    write_layers(staging, views, image, find_layers(image, prediction, most), stamp)
             finally:
                 writing.result()
 

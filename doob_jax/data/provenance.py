@@ -38,8 +38,11 @@ def prediction_group(name: str, stamp: str) -> Group:
             maps = (predictions.read_prediction(each).boundary for each in arrays)
             return any(np.allclose(read_map(path), 255 * (1 - each), atol=1) for each in maps)
 
+        def stamped(path: Path) -> bool:
+            return read_stamp(path) == source
+
         def stamped_or(test: Callable[[Path], bool]) -> Callable[[Path], bool]:
-            return lambda path: read_stamp(path) == source or test(path)  # format 1 has no stamp
+            return lambda path: stamped(path) or test(path)  # format 1 has no stamp
 
         return source, [
             arrows,
@@ -48,9 +51,17 @@ def prediction_group(name: str, stamp: str) -> Group:
             *_those(stamped_or(_like(arrows)), folder / f"relief/{name}.png"),
             *_those(_starts(rb'{"format_version": .*"occluder"'), folder / f"contours/{name}.json"),
             *_those(_starts(rb"<svg [^>]* data-format-version="), folder / f"contours/{name}.svg"),
+            *(layers := _those(stamped, folder / f"layers/{name}.png")),
+            *_those(_is_order, *(each.with_suffix(".json") for each in layers)),
+            *_those(stamped, folder / f"layered/{name}.png"),
         ]
 
     return Group(f"prediction {name}", recognise, stamp)
+
+
+def order_group(name: str, stamp: str) -> Group:
+    """Returns the group of one image's depth order. With no record, it may have been edited."""
+    return Group(f"order {name}", lambda folder: ("", []), stamp)
 
 
 def label_group(name: str, stamp: str, photo: Path | None) -> Group:
@@ -161,6 +172,10 @@ def _scores(folder: Path) -> Iterator[Path]:
 def _plots(folder: Path, *suffixes: str) -> list[Path]:
     named = (path for path in folder.glob("*_curve.*") if _PLOT.fullmatch(path.name))
     return _those(_is_plot, *(path for path in named if path.suffix in suffixes))
+
+
+def _is_order(path: Path) -> bool:
+    return {"format_version", "front_to_back", "pairs"} <= _json(path).keys()
 
 
 def _is_plot(path: Path) -> bool:

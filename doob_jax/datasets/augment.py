@@ -31,15 +31,18 @@ class SoftLabels(NamedTuple):
     arrows: np.ndarray  # [H, W, 2] tangents, shorter where the teacher is less sure of the side
 
 
+Labels = Annotation | list[Annotation] | SoftLabels  # a list stands for its annotators' mean
+
+
 class Crop(NamedTuple):
     """One training example, [S, S] but for the image."""
 
     image: np.ndarray  # uint8 [S, S, 3]
     valid: np.ndarray  # bool; false where the crop reaches past the image
-    boundary: np.ndarray  # bool, or a teacher's float32
+    boundary: np.ndarray  # bool, or float32 from a teacher or several annotators
     theta: np.ndarray  # float32; NaN where there is none or it is unknown
     ignore: np.ndarray  # bool; true where the labels say nothing
-    length: np.ndarray | None = None  # of a teacher's arrows
+    length: np.ndarray | None = None  # of such labels' arrows
     blend: np.ndarray | None = None  # a scalar; see `FusionNet`
 
 
@@ -74,6 +77,21 @@ def _warp_lines(
         only_scales = np.array_equal(linear, linear[0, 0] * np.eye(2))  # then θ stays exact
         theta[rows, columns] = angles if only_scales else orientation.transform(angles, linear)
     return boundary, theta
+
+
+def _warp_mean(
+    annotations: list[Annotation], affine: np.ndarray, side: int
+) -> tuple[np.ndarray, ...]:
+    """Returns the share of annotators who mark each pixel, and their mean arrow's θ and length."""
+    lines, thetas = map(
+        np.stack, zip(*(_warp_lines(each, affine, side) for each in annotations), strict=True)
+    )
+    counts = np.isfinite(thetas).sum(0)
+    known = counts > 0
+    x, y = (np.nansum(part, 0) for part in orientation.tangent(thetas[:, known]))
+    theta, length = thetas[0].copy(), np.ones((side, side), np.float32)
+    theta[known], length[known] = orientation.from_tangent(x, y), np.hypot(x, y) / counts[known]
+    return lines.mean(0, np.float32), theta, length
 
 
 def _warp_soft(labels: SoftLabels, affine: np.ndarray, side: int) -> tuple[np.ndarray, ...]:
@@ -123,7 +141,7 @@ def _recolour(image: np.ndarray, strength: float, rng: np.random.Generator) -> n
 
 def random_crop(
     image: np.ndarray,
-    labels: Annotation | SoftLabels,
+    labels: Labels,
     scale: float,
     options: Augmentation,
     rng: np.random.Generator,
@@ -132,14 +150,17 @@ def random_crop(
     side = options.crop
     affine = _random_affine(image.shape, scale, options, rng)
     regions: np.ndarray = np.ones(image.shape[:2], np.uint8)
-    if isinstance(labels, Annotation) and labels.ignore is not None:
-        regions += labels.ignore
+    for each in labels if isinstance(labels, list) else [labels]:
+        if isinstance(each, Annotation) and each.ignore is not None:
+            regions += each.ignore
     regions = cv2.warpAffine(regions, affine, (side, side), flags=cv2.INTER_NEAREST)
     image = _warp_image(image, affine, side)
     if options.colour:
         image = _recolour(image, options.colour, rng)
     if isinstance(labels, SoftLabels):
         boundary, theta, *length = _warp_soft(labels, affine, side)
+    elif isinstance(labels, list):
+        boundary, theta, *length = _warp_mean(labels, affine, side)
     else:
         boundary, theta, *length = _warp_lines(labels, affine, side)
     arrays = [image, regions > 0, boundary, theta, regions > 1, *length]

@@ -13,8 +13,7 @@ import cv2
 import grain
 import numpy as np
 
-from doob_jax.data.annotations import Annotation
-from doob_jax.datasets.augment import Augmentation, Crop, SoftLabels, random_crop
+from doob_jax.datasets.augment import Augmentation, Crop, Labels, random_crop
 from doob_jax.datasets.examples import Example
 from doob_jax.datasets.scale import tiled_area, working_scale
 
@@ -30,7 +29,7 @@ class Item(NamedTuple):
 
     image_index: int  # the same for all of an image's items
     image: np.ndarray
-    labels: Annotation | SoftLabels
+    labels: Labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,16 +103,22 @@ def _in_common_form(blend: float | None, crop: Crop) -> Crop:
 
 
 def annotated_items(
-    examples: Sequence[Example], chosen: Sequence[tuple[int, int]]
+    examples: Sequence[Example], chosen: Sequence[tuple[int, int]], consensus: bool = False
 ) -> grain.MapDataset:
-    """Returns an `Item` for each (index of an example, which of its non-empty annotations)."""
+    """Returns an `Item` for each (index of an example, which of its non-empty annotations).
+
+    With `consensus` there is one for each example, which holds all its annotations.
+    """
 
     def read(choice: tuple[int, int]) -> Item:
         index, which = choice
         _, image, annotations = examples[index]
-        return Item(index, image, [each for each in annotations if each.boundary.any()][which])
+        drawn = [each for each in annotations if each.boundary.any()]
+        return Item(index, image, drawn if consensus else drawn[which])
 
-    return grain.MapDataset.source(chosen).map(read)
+    return grain.MapDataset.source([each for each in chosen if not (consensus and each[1])]).map(
+        read
+    )
 
 
 class Layout(NamedTuple):

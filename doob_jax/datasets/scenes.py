@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -46,6 +46,7 @@ class Scenes(Sequence[Example]):
     """A split of generated scenes, with the members of one that is read from disk."""
 
     seeds: range
+    make: Callable[[int], Example] = make_scene
 
     @property
     def ids(self) -> list[str]:
@@ -59,4 +60,4 @@ class Scenes(Sequence[Example]):
         return len(self.seeds)
 
     def __getitem__(self, index: int) -> Example:  # type: ignore[override]
-        return make_scene(self.seeds[index])
+        return self.make(self.seeds[index])

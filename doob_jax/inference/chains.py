@@ -22,13 +22,27 @@ class Chains(NamedTuple):
         """Returns where each chain lies in `points`."""
         return list(itertools.starmap(slice, itertools.pairwise(self.bounds.tolist())))
 
-    def directions(self, reach: int = 5) -> np.ndarray:
+    def ends(self) -> np.ndarray:
+        """Returns the index of each chain's first point and of its last, in turn."""
+        return np.c_[self.bounds[:-1], self.bounds[1:] - 1].ravel()
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns, for each point, the indices of its chain's first and last."""
+        sizes = np.diff(self.bounds)
+        return self.bounds[:-1].repeat(sizes), self.bounds[1:].repeat(sizes) - 1
+
+    def only(self, chosen: np.ndarray) -> "Chains":
+        """Returns the chains for which `chosen` is true."""
+        sizes = np.diff(self.bounds)
+        return Chains(self.points[chosen.repeat(sizes)], np.r_[0, sizes[chosen].cumsum()])
+
+    def directions(self, reach: int = 5, wraps: bool = True) -> np.ndarray:
         """Returns, for each point, the step (x, y) from `reach` points before to `reach` after.
 
-        It is shorter near a chain's ends, wraps round a closed chain, and is zero on a chain of
+        It is shorter near a chain's ends, `wraps` round a closed chain, and is zero on a chain of
         one or two points, which has no direction to speak of.
         """
-        return _directions(self.points, self.bounds, reach)
+        return _directions(self.points, self.bounds, reach, wraps)
 
 
 def trace(strength: np.ndarray, *, drop_doubles: bool = False) -> Chains:
@@ -107,7 +121,7 @@ def _walk(free: np.ndarray, points: np.ndarray, start: int, end: int) -> int:
 
 
 @compiled
-def _directions(points: np.ndarray, bounds: np.ndarray, reach: int) -> np.ndarray:
+def _directions(points: np.ndarray, bounds: np.ndarray, reach: int, wraps: bool) -> np.ndarray:
     steps = np.zeros(points.shape, np.float32)
     for chain in range(len(bounds) - 1):
         start, count = bounds[chain], bounds[chain + 1] - bounds[chain]
@@ -115,7 +129,7 @@ def _directions(points: np.ndarray, bounds: np.ndarray, reach: int) -> np.ndarra
             continue
         last = start + count - 1
         gap = max(abs(points[start, 0] - points[last, 0]), abs(points[start, 1] - points[last, 1]))
-        is_closed = gap <= 1 and count > 4 * reach
+        is_closed = wraps and gap <= 1 and count > 4 * reach
         for index in range(count):
             before, after = max(index - reach, 0), min(index + reach, count - 1)
             if is_closed:

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from doob_jax.inference.contours import link_chains
+from doob_jax.inference.chains import trace
 from doob_jax.inference.suppression import suppress
 
 REDRAW_SCALE = 1.3  # enlarged by more than this, ridges are too wide for suppression to thin
@@ -24,9 +24,9 @@ def _redraw(thin: np.ndarray, photo: np.ndarray) -> np.ndarray:
 
     shape = photo.shape[:2]
     scale = np.array(shape[::-1]) / thin.shape[::-1]
-    lines = []
-    for chain in link_chains(thin > 0.005):
-        points = chain.astype(np.float64)
+    lines, chains = [], trace(thin > 0.005)
+    for span in chains.spans():
+        points = chains.points[span].astype(np.float64)
         for _ in range(3):  # take out the small map's staircase
             points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4
         points = snap((points + 0.5) * scale - 0.5, photo, scale.max())

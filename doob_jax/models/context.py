@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 
 from doob_jax.models.layers import normalise
 
@@ -38,6 +38,15 @@ class Frozen:
         size = tuple(unit * max(1, round(side / span)) for side in images.shape[1:3])
         return self.module.apply(self.variables, rescale(images, size, "cubic"))
 
+    def astype(self, dtype: DTypeLike) -> "Frozen":
+        """Returns a copy whose linear layers multiply in `dtype`."""
+
+        def cast(path: tuple[jax.tree_util.DictKey, ...], leaf: jax.Array) -> jax.Array:
+            return leaf.astype(dtype) if path[-1].key == "kernel" and leaf.ndim == 2 else leaf
+
+        variables = jax.tree.map_with_path(cast, self.variables)
+        return Frozen(variables, self.module.clone(dtype=dtype), self.stride)
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -50,6 +59,12 @@ class ContextEncoder:
     @property
     def strides(self) -> list[float]:
         return [each.stride for each in (self.context, self.pyramid) if each]
+
+    def astype(self, dtype: DTypeLike) -> "ContextEncoder":
+        """As `Frozen.astype`."""
+        return ContextEncoder(
+            *(each and each.astype(dtype) for each in (self.context, self.pyramid))
+        )
 
     def __call__(self, images: ArrayLike) -> dict[str, jax.Array]:
         """Maps RGB [B, H, W, 3] in 0..255 to "dinov2" and "stage0" to "stage3".

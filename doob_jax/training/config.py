@@ -18,12 +18,13 @@ def base_config() -> ConfigDict:
     keys = {
         "task": "image",
         "data": {
-            "name": "piod",  # or bsds_ownership, folder, or scenes (generated)
+            "name": "piod",  # or bsds_ownership, folder, or the generated scenes or drawings
             "source": "",  # the raw download; built on first use
             "dir": "",  # where builds are kept; by default TFDS's folder
             "unlabelled": "",  # a folder of photos for train.teacher to label
             "validation": 0.02,  # share of the training images that is held out
             "blend": placeholder(float),  # of the outputs that it trains; by default model.blend
+            "consensus": False,  # train on the mean of an image's annotators, not each in turn
             "views": 0,  # distinct crops of each image; 0 for a new one every time
             "workers": -1,  # processes that make crops; -1 chooses by the hardware
             "mixture": {},  # more data sets to train on; see `add_to_mixture`

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from jax.typing import ArrayLike
+from numba.core.codegen import get_host_cpu_features
 
 from doob_jax.datasets.pipeline import Batch
 from doob_jax.models.context import ContextEncoder
@@ -42,6 +43,8 @@ def with_cached_context(
     It is kept in `folder`, in 8 bits. Past `limit_bytes` it is worked out every time, with the
     same result.
     """
+    if "+avx512bf16" in get_host_cpu_features():  # much faster, and about as exact as the cache
+        encoder = encoder.astype(jnp.bfloat16)
     folder = folder / digest((*encoder.strides, *jax.tree.leaves(encoder)))
     used = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
     for batch in batches:

@@ -5,9 +5,10 @@ from typing import Any
 
 from doob_jax.errors import UserError
 from doob_jax.inference.weights import PRECISIONS
+from doob_jax.training.splits import GENERATED
 
 CHOICES = {
-    "data.name": ("piod", "bsds_ownership", "folder", "scenes"),
+    "data.name": ("piod", "bsds_ownership", "folder", *GENERATED),
     "loss.boundary": ("attention", "balanced", "focal"),
     "loss.per": ("image", "boundary_pixel"),
     "optimiser.name": ("sgd", "adamw"),

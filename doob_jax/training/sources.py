@@ -56,7 +56,7 @@ class Sources:
                 with devices.main_host_first():
                     items = teacher.taught_items(teacher_name, splits, photos, cache, network.dtype)
             else:
-                items = annotated_items(splits.train, splits.labelled)
+                items = annotated_items(splits.train, splits.labelled, data.consensus)
             blend = architecture.blend if keys.blend is None else keys.blend
             own = blend if architecture.heads == 2 else None
             return Ingredient(cropped(items, views=keys.views), weight, own)

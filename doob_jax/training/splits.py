@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import grain
 
 from doob_jax.datasets import relatives
+from doob_jax.datasets.drawings import make_drawing
 from doob_jax.datasets.examples import Example
-from doob_jax.datasets.scenes import Scenes
+from doob_jax.datasets.scenes import Scenes, make_scene
 from doob_jax.errors import UserError
+
+GENERATED = {"scenes": (make_scene, 1000), "drawings": (make_drawing, 300)}  # and their sizes
 
 
 class Part(NamedTuple):
@@ -42,8 +45,10 @@ def open_splits(
     """
     train: Any
     test: Any
-    if name == "scenes":
-        train, test, fingerprint = Scenes(range(1000)), Scenes(range(1000, 1020)), name
+    if name in GENERATED:
+        make, count = GENERATED[name]
+        train, test = Scenes(range(count), make), Scenes(range(count, count + 20), make)
+        fingerprint = name
     else:
         import tfds_builders
 

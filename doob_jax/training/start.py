@@ -25,6 +25,8 @@ def fresh_network(keys: Mapping[str, Any], pretrained: str, seed: int, dtype: An
     variables = initialise(architecture.build(), encoder, seed)
     if pretrained:
         variables = load_encoder(variables, pretrained)
+    if architecture.name == "fusion":  # noise in its 2×2 blocks would linger as a checkerboard
+        variables["params"]["output"]["kernel"][...] = 0
     return Network(jax.device_put(variables), encoder, architecture, dtype)
 
 

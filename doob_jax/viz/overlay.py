@@ -1,13 +1,13 @@
 """Pictures of one image's boundaries: arrows over the photo, the boundary map and a relief."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
 
 from doob_jax import orientation
-from doob_jax.inference.contours import find_contours
+from doob_jax.inference.contours import Contour, find_contours
 
 LINE_COLOUR = (255, 45, 85)
 UNKNOWN_COLOUR = (0, 220, 255)
@@ -28,6 +28,11 @@ _SUBPIXEL_BITS = 4
 def stroke_scale(shape: tuple[int, ...]) -> float:
     """Returns how much to enlarge strokes, so that they look alike at any size (H, W)."""
     return max(1.0, math.sqrt(shape[0] * shape[1]) / _BASE_SIDE)
+
+
+def simplify(contour: Contour, tolerance: float) -> np.ndarray:
+    """Returns the corners [N, 2] of a polyline within `tolerance` pixels of a contour."""
+    return cv2.approxPolyDP(np.ascontiguousarray(contour.points), tolerance, closed=False)[:, 0]
 
 
 def head_corners(centres: np.ndarray, along: np.ndarray, scale: float) -> np.ndarray:
@@ -64,22 +69,23 @@ def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:
 def draw_arrows(
     image: np.ndarray, thin: np.ndarray, tangent: np.ndarray, threshold: float
 ) -> np.ndarray:
-    """Returns uint8 RGB `image` with the contours that reach `threshold` drawn over it.
+    """Returns `draw_contours` of the contours that reach `threshold`."""
+    return draw_contours(image, find_contours(thin, tangent, threshold))
 
-    Arrows have the occluder on their left. Where `tangent` is NaN, a contour is drawn in
-    `UNKNOWN_COLOUR` with no arrows.
+
+def draw_contours(
+    image: np.ndarray, contours: Sequence[Contour], sideless: Sequence[Contour] = ()
+) -> np.ndarray:
+    """Returns uint8 RGB `image` under contours, whose arrows have the occluder on their left.
+
+    The `sideless` ones are drawn in `UNKNOWN_COLOUR`, with no arrows.
     """
     zoom = 2 if stroke_scale(image.shape) < 2.5 else 1  # OpenCV's fine strokes are ragged
     scale = zoom * stroke_scale(image.shape)
-    thin, tangent, step = _coarsen(thin, tangent, threshold)
-
-    def paths(strength: np.ndarray, theta: np.ndarray) -> list[tuple[np.ndarray, bool]]:
-        contours = find_contours(strength, theta, threshold)
-        return [((_smooth(c.points) + 0.5) * step * zoom - 0.5, c.closed) for c in contours]
-
-    directed = paths(thin, tangent)
-    is_unknown = np.isnan(tangent)
-    undirected = paths(thin * is_unknown, np.zeros_like(tangent)) if is_unknown.any() else []
+    directed, undirected = (
+        [((simplify(each, 0.3) + 0.5) * zoom - 0.5, each.closed) for each in kind]
+        for kind in (contours, sideless)
+    )
     heads = [(head, True) for head in arrow_heads((path for path, _ in directed), scale)]
 
     dimmed = cv2.convertScaleAbs(image, alpha=0.8)
@@ -101,7 +107,7 @@ def draw_relief(
     image: np.ndarray, thin: np.ndarray, tangent: np.ndarray, threshold: float
 ) -> np.ndarray:
     """Returns uint8 RGB of the scene as a relief, in which occluders stand out from the rest."""
-    thin, tangent, step = _coarsen(thin, tangent, threshold)
+    thin, tangent, step = coarsen(thin, tangent, threshold)
     scale = stroke_scale(thin.shape)
     steps = [np.nan_to_num(part) * (thin > 0) for part in orientation.normal(tangent)]
     height = cv2.GaussianBlur(_integrate(*steps, reach=14 * scale), (0, 0), 0.7 * scale)
@@ -113,7 +119,7 @@ def draw_relief(
     return cv2.multiply(stone, cv2.cvtColor(shade, cv2.COLOR_GRAY2RGB), scale=1.08 / 255)
 
 
-def _coarsen(
+def coarsen(
     thin: np.ndarray, tangent: np.ndarray, threshold: float
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Returns the pixels that reach `threshold` on a grid of bounded size, and the grid's step."""
@@ -123,11 +129,6 @@ def _coarsen(
     coarse = np.zeros((2, *(math.ceil(side / step) for side in thin.shape)), np.float32)
     coarse[:, y // step, x // step] = thin[y, x], tangent[y, x]
     return coarse[0], coarse[1], step
-
-
-def _smooth(points: np.ndarray) -> np.ndarray:
-    """Takes the pixel staircase out of a path."""
-    return cv2.GaussianBlur(points.astype(np.float32), (1, 5), 0, borderType=cv2.BORDER_REPLICATE)
 
 
 def _fixed_point(points: np.ndarray) -> np.ndarray:

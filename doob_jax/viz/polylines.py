@@ -2,20 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
-import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
-from doob_jax.inference.contours import Contour
-from doob_jax.viz.overlay import LINE_COLOUR, arrow_heads, stroke_scale
+from doob_jax.inference.contours import Contour, find_junctions
+from doob_jax.viz.overlay import LINE_COLOUR, arrow_heads, simplify, stroke_scale
 
-FORMAT_VERSION = 1
-_TOLERANCE = 0.8  # pixels that a polyline may stray from its contour
-
-
-def simplify(contour: Contour) -> np.ndarray:
-    """Returns the corners [N, 2] of a contour, in its order."""
-    return cv2.approxPolyDP(np.ascontiguousarray(contour.points), _TOLERANCE, closed=False)[:, 0]
+FORMAT_VERSION = 2
+_TOLERANCE = 0.3  # pixels that a polyline may stray from its contour
 
 
 def to_json(contours: Sequence[Contour], shape: tuple[int, ...], threshold: float) -> str:
@@ -30,9 +26,13 @@ def to_json(contours: Sequence[Contour], shape: tuple[int, ...], threshold: floa
             {
                 "strength": round(contour.strength, 4),
                 "closed": contour.closed,
-                "points": simplify(contour).tolist(),
+                "points": _rounded(simplify(contour, _TOLERANCE)),
             }
             for contour in contours
+        ],
+        "junctions": [
+            {"point": _rounded(point), "front": front, "behind": behind}
+            for point, front, behind in find_junctions(contours)
         ],
     }
     return json.dumps(document) + "\n"
@@ -43,8 +43,13 @@ def to_svg(contours: Sequence[Contour], shape: tuple[int, ...]) -> str:
     height, width = shape[:2]
     scale = stroke_scale(shape)
     colour = "#{:02x}{:02x}{:02x}".format(*LINE_COLOUR)
-    lines = (_element(simplify(contour), contour.closed) for contour in contours)
+    lines = (_element(simplify(contour, _TOLERANCE), contour.closed) for contour in contours)
     heads = arrow_heads((contour.points for contour in contours), scale)
+    rings = (
+        f'<circle cx="{x:.2f}" cy="{y:.2f}" r="{3 * scale:.1f}" data-front="{front}" '
+        f'data-behind="{behind}"/>'
+        for (x, y), front, behind in find_junctions(contours)
+    )
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -54,11 +59,17 @@ def to_svg(contours: Sequence[Contour], shape: tuple[int, ...]) -> str:
             *lines,
             f'</g>\n<g id="arrows" fill="{colour}">',
             *(_element(head, True) for head in heads),
+            f'</g>\n<g id="junctions" fill="none" stroke="{colour}" stroke-width="{scale:.2f}">',
+            *rings,
             "</g>\n</svg>\n",
         ]
     )
 
 
+def _rounded(points: ArrayLike) -> list[Any]:
+    return np.asarray(points, float).round(2).tolist()
+
+
 def _element(points: np.ndarray, closed: bool) -> str:
-    pairs = " ".join(f"{round(x, 1)},{round(y, 1)}" for x, y in points.tolist())
+    pairs = " ".join(f"{x},{y}" for x, y in _rounded(points))
     return f'<{"polygon" if closed else "polyline"} points="{pairs}"/>'

@@ -5,15 +5,22 @@ import numpy as np
 import pytest
 
 from doob_jax import orientation
+from doob_jax.data.annotations import Annotation
 from doob_jax.data.labels.masks import from_masks
-from doob_jax.inference.contours import find_contours, link_chains, snap_tangents
-from doob_jax.viz import overlay, polylines
+from doob_jax.inference.chains import trace
+from doob_jax.inference.contours import find_contours, snap_tangents
+from doob_jax.viz import overlay, polylines, preview
 
 Y, X = np.mgrid[-50:50, -60:60]
 DISC = np.hypot(X, Y) < 30
 RING = from_masks(DISC.astype(int)).boundary.astype(np.float32)
 INWARD = orientation.from_normal(-X * 1.0, -Y * 1.0).astype(np.float32)
 PHOTO = np.full((*DISC.shape, 3), 100, np.uint8)
+
+
+def link_chains(mask):
+    chains = trace(mask != 0)
+    return [chains.points[span] for span in chains.spans()]
 
 
 def signed_area(points):
@@ -66,11 +73,9 @@ def test_contours_run_anticlockwise_round_an_object_and_clockwise_round_a_hole()
     assert find_contours(RING * 0.8, INWARD, 0.9) == []
 
 
-def test_a_contour_is_cut_where_ownership_changes_but_not_at_a_slip():
-    theta = np.where(X < 0, 0, np.pi)
-    theta[:, 20:22] = np.pi
-    contours = find_contours((Y == 0) * 1.0, theta, 0.5)
-    assert sorted((c.points[0, 0], c.points[-1, 0]) for c in contours) == [(0, 59), (119, 60)]
+def test_a_preview_of_labels_shows_each_side_as_it_is_labelled():
+    lines = preview._as_labelled((Y == 0) * 1.0, np.where(X < 0, 0, np.pi), 1)
+    assert sorted((c.points[0, 0], c.points[-1, 0]) for c in lines) == [(0, 59), (119, 60)]
 
 
 def test_a_line_two_pixels_thick_is_one_contour():
@@ -83,9 +88,9 @@ def test_exports_keep_the_direction():
     (line,) = document["contours"]
     assert (document["width"], document["height"], line["closed"]) == (120, 100, True)
     assert signed_area(line["points"]) == pytest.approx(-DISC.sum(), rel=0.07)
-    lines, arrows = ElementTree.fromstring(polylines.to_svg(contours, RING.shape))
+    lines, arrows, junctions = ElementTree.fromstring(polylines.to_svg(contours, RING.shape))
     assert [json.loads(f"[{pair}]") for pair in lines[0].get("points").split()] == line["points"]
-    assert len(arrows) > 4
+    assert len(arrows) > 4 and not len(junctions) and not document["junctions"]
 
 
 def test_arrow_heads_point_along_their_path():
@@ -109,7 +114,7 @@ def test_pictures_show_the_contour_where_it_is(size):
 
 
 def test_an_unknown_side_gets_a_line_and_no_arrow():
-    picture = overlay.draw_arrows(PHOTO, RING, np.full_like(RING, np.nan), 0.5)
+    picture = preview.draw_preview(PHOTO, Annotation(RING > 0, None))[:, :120]
     assert picture[..., 0].max() <= 80 and picture[RING > 0][:, 2].mean() > 200
 
 

@@ -6,21 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from doob_jax.data.annotations import Annotation
 from doob_jax.data.files import reading
 from doob_jax.data.images import read_image
 from doob_jax.data.labels import shapes
+from doob_jax.data.labels.instances import IGNORED, IdMap, Instances, Stroke, Strokes
 from doob_jax.data.labels.jobs import Job
-from doob_jax.data.labels.masks import from_masks
-from doob_jax.data.labels.options import MaskOptions, front_to_back
-from doob_jax.data.labels.painting import IGNORED, Stroke, from_strokes
+from doob_jax.data.orders import Name
 from doob_jax.errors import UserError
 from doob_jax.outputs import output_names
 
 Entry = dict[str, Any]
 
 
-def coco_jobs(path: Path, document: dict[str, Any], options: MaskOptions) -> list[Job]:
+def coco_jobs(path: Path, document: dict[str, Any]) -> list[Job[Instances]]:
     """Returns a job for each image. Files of one name get their folder's name too."""
     images, annotations = document["images"], document["annotations"]
     entries: dict[str, list[Entry]] = {_key(image["id"]): [] for image in images}
@@ -41,19 +39,17 @@ def coco_jobs(path: Path, document: dict[str, Any], options: MaskOptions) -> lis
         _key(each["id"]) for each in document.get("categories", ()) if each.get("isthing") == 0
     }
 
-    jobs = []
+    jobs: list[Job[Instances]] = []
     photos = [Path(PureWindowsPath(image["file_name"]).as_posix()) for image in images]
     for image, photo, name in zip(images, photos, output_names(photos), strict=True):
         own = entries[_key(image["id"])]
         if not is_panoptic:
-            make = functools.partial(_from_instances, image, own, options)
-            jobs.append(Job(name, path, make, path.parent / photo, photo))
+            instances = functools.partial(_from_instances, image, own, name)
+            jobs.append(Job(name, path, instances, path.parent / photo, photo))
         elif own:
             picture = path.with_suffix("") / own[0]["file_name"]
-            make = functools.partial(
-                _from_segments, picture, own[0]["segments_info"], stuff, options
-            )
-            jobs.append(Job(name, path, make, path.parent / photo, photo, picture=picture))
+            segments = functools.partial(_from_segments, picture, own[0]["segments_info"], stuff)
+            jobs.append(Job(name, path, segments, path.parent / photo, photo, picture=picture))
     return jobs
 
 
@@ -67,15 +63,14 @@ def _is_crowd(entry: Entry) -> bool:
     return _key(entry.get("iscrowd")).lower() in ("1", "true")
 
 
-def _from_instances(
-    image: Entry, entries: list[Entry], options: MaskOptions, image_id: str
-) -> Annotation:
+def _from_instances(image: Entry, entries: list[Entry], image_id: str) -> Strokes:
     """Where the order is unknown, a smaller instance covers a larger one, and all cover a crowd."""
     shape = shapes.checked_shape(image["height"], image["width"])
     outlines = [entry.get("segmentation") or [] for entry in entries]
     parts = [_polygons(outline) for outline in outlines]
     scale = shapes.scale_of([part for each in parts for part in each], shape)
-    crowds, instances, names, boxes = [], [], [], []
+    crowds, instances, boxes = [], [], []
+    names: list[Name] = []
     for entry, outline, polygons in zip(entries, outlines, parts, strict=True):
         patches = [shapes.drawn_polygon(part * scale, shape) for part in polygons]
         if isinstance(outline, dict):
@@ -89,11 +84,11 @@ def _from_instances(
         elif _is_crowd(entry):
             crowds += [Stroke(patch, IGNORED) for patch in patches]
         elif patches:
-            names.append(str(entry.get("id")))
+            names.append(entry.get("id", len(names) + 1))
             instances.append([Stroke(patch, len(names)) for patch in patches])
     instances.sort(key=lambda strokes: -sum(np.count_nonzero(each.patch.mask) for each in strokes))
     strokes = [*crowds, *(stroke for strokes in instances for stroke in strokes)]
-    return from_strokes(strokes, names, shape, options, image_id, boxes)
+    return Strokes(strokes, names, shape, 0, boxes)
 
 
 def _polygons(outline: Any) -> list[np.ndarray]:
@@ -104,19 +99,16 @@ def _polygons(outline: Any) -> list[np.ndarray]:
     return [np.reshape(part, (-1, 2)).astype(float) for part in parts if part]
 
 
-def _from_segments(
-    picture: Path, segments: list[Entry], stuff: set[str], options: MaskOptions, image_id: str
-) -> Annotation:
+def _from_segments(picture: Path, segments: list[Entry], stuff: set[str]) -> IdMap:
     """0 is not labelled, and things are in front of stuff."""
     ids = read_image(picture) @ np.array([1, 1 << 8, 1 << 16])
     with reading(picture):
         if strays := set(np.unique(ids).tolist()) - {0, *(int(each["id"]) for each in segments)}:
             raise UserError(f"holds the segment {min(strays)}, which its JSON does not list")
     objects = [int(each["id"]) for each in segments if not _is_crowd(each)]
-    known = front_to_back([str(each) for each in objects], options.order, image_id)
-    return from_masks(
+    return IdMap(
         ids,
-        [objects[position] for position in known],
-        stuff=[int(each["id"]) for each in segments if _key(each.get("category_id")) in stuff],
-        ignore=~np.isin(ids, objects),
+        {each: each for each in objects},
+        [int(each["id"]) for each in segments if _key(each.get("category_id")) in stuff],
+        ~np.isin(ids, objects),
     )

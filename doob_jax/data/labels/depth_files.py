@@ -16,7 +16,7 @@ from doob_jax.errors import UserError
 
 def depth_jobs(
     inputs: Sequence[Path], kind: str | None, min_jump: float, hole: float | None
-) -> list[Job]:
+) -> list[Job[Annotation]]:
     """Returns a job for each map among files and folders. `kind` is depth or disparity."""
     paths = without_photos(gather_files(inputs, MAP_SUFFIXES | {".dpt"}), set(inputs))
     for path in paths if kind is None else ():
@@ -24,7 +24,7 @@ def depth_jobs(
         if path.suffix.lower() == ".pfm" or "disp" in f"{path.parent.name}/{path.name}".lower():
             raise UserError(f"{path}: may hold disparity; pass --kind disparity or --kind depth")
 
-    def make(path: Path, _: str) -> Annotation:
+    def make(path: Path) -> Annotation:
         values = read_map(path)
         values = values if hole is None else np.where(values == hole, 0, values)
         return from_depth(values, disparity=kind == "disparity", min_jump=min_jump)

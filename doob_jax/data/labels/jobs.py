@@ -6,11 +6,10 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from doob_jax.data.annotations import Annotation
-from doob_jax.data.files import files_by_stem, walk_files
-from doob_jax.data.images import IMAGE_SUFFIXES
+from doob_jax.data.files import files_by_stem, list_files, walk_files
+from doob_jax.data.images import IMAGE_SUFFIXES, MAP_SUFFIXES
 from doob_jax.errors import UserError
 
 
@@ -23,16 +22,36 @@ _LABEL_ROLE = _role(r"gt(Fine|Coarse)_\w+|mask|label|seg|instance|(sync_)?depth|
 _PHOTO_ROLE = _role("colou?r|rgb|image|img|left|leftImg8bit")
 
 
-class Job(NamedTuple):
-    """An image whose labels can be made."""
+Content = TypeVar("Content")
+
+
+class Job(NamedTuple, Generic[Content]):
+    """An image whose masks or labels can be read."""
 
     id: str
-    source: Path  # the file of masks or depth
-    make: Callable[[str], Annotation]  # called with the id
+    source: Path  # the file of masks or depth, or a folder with a picture for each mask
+    read: Callable[[], Content]
     photo: Path | None = None
     photo_name: Path | None = None  # as the source gives it, within the folder of photos
     embedded: Callable[[], bytes] | None = None  # reads a copy of the photo from the source
     picture: Path | None = None  # a file of masks that the source names
+
+
+def files_of(job: Job[Any]) -> list[Path]:
+    """Returns the job's source, or the files in it if it is a folder."""
+    return list_files(job.source, MAP_SUFFIXES) if job.source.is_dir() else [job.source]
+
+
+def scene_of(name: str) -> str:
+    """Returns a label file's name without its role: `cat` for `cat_mask`."""
+    return _LABEL_ROLE.sub("", name)
+
+
+def fits(job: Job[Any], photo: Path) -> bool:
+    """Returns whether a job is named for a photo."""
+    if named := job.photo_name or job.photo:
+        return named.name == photo.name or job.id == photo.stem
+    return bool({job.id, scene_of(job.id)} & {photo.stem, _PHOTO_ROLE.sub("", photo.stem)})
 
 
 def without_photos(paths: Sequence[Path], named: Collection[Path]) -> list[Path]:
@@ -48,7 +67,7 @@ def without_photos(paths: Sequence[Path], named: Collection[Path]) -> list[Path]
     return [path for path in paths if path in named or not is_photo(path)]
 
 
-def with_photos(jobs: Sequence[Job], images: Path | None) -> list[Job]:
+def with_photos(jobs: Sequence[Job[Content]], images: Path | None) -> list[Job[Content]]:
     """Returns `jobs` with each one's photo, or None for it.
 
     `images` is a folder, or the photo of a single job. There `cat_mask` finds `cat.jpg` or
@@ -62,7 +81,7 @@ def with_photos(jobs: Sequence[Job], images: Path | None) -> list[Job]:
     else:
         finder = _PhotoFinder(images, {job.source.resolve() for job in jobs})
         found = [finder.find(job) for job in jobs]
-    first: dict[str, Job] = {}
+    first: dict[str, Job[Any]] = {}
     for job in found:
         if (other := first.setdefault(job.id.casefold(), job)) is not job:
             raise UserError(f"{other.source} and {job.source} both label an image named {job.id}")
@@ -76,14 +95,14 @@ class _PhotoFinder:
         self._folder, self._sources = folder, sources
         self._top = self._index(files_by_stem(folder, IMAGE_SUFFIXES).values())
 
-    def find(self, job: Job) -> Job:
+    def find(self, job: Job[Content]) -> Job[Content]:
         if (
             job.photo_name
             and job.photo_name.parent.name
             and _is_photo(self._folder / job.photo_name)
         ):
             return job._replace(photo=self._folder / job.photo_name)
-        scene = _LABEL_ROLE.sub("", job.id)
+        scene = scene_of(job.id)
         for deep, name in itertools.product((False, True), (job.id, scene)):
             photos = (self._below if deep else self._top).get(name, [])
             exact = [photo for photo in photos if photo.stem == name] or photos

@@ -8,29 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from doob_jax.data.annotations import Annotation
 from doob_jax.data.decoding import decode
 from doob_jax.data.labels import shapes
+from doob_jax.data.labels.instances import BACKGROUND, IGNORED, Instances, Stroke, Strokes
 from doob_jax.data.labels.jobs import Job
-from doob_jax.data.labels.options import MaskOptions
-from doob_jax.data.labels.painting import BACKGROUND, IGNORED, Stroke, from_strokes
 from doob_jax.data.masks import ids_of
 
 _SPECIAL = {"_background_": BACKGROUND, "__ignore__": IGNORED}
 
 
-def labelme_job(path: Path, document: dict[str, Any], options: MaskOptions) -> Job:
+def labelme_job(path: Path, document: dict[str, Any]) -> Job[Instances]:
     """Returns the file's job, which reads it again when it is due, since it may be large."""
     photo = path.parent / PureWindowsPath(document.get("imagePath") or "").as_posix()
     embedded = functools.partial(_image_data, path) if document.get("imageData") else None
-    return Job(path.stem, path, functools.partial(_labels, path, options), photo, embedded=embedded)
+    return Job(path.stem, path, functools.partial(_strokes, path), photo, embedded=embedded)
 
 
 def _image_data(path: Path) -> bytes:
     return base64.b64decode(json.loads(path.read_bytes())["imageData"])
 
 
-def _labels(path: Path, options: MaskOptions, image_id: str) -> Annotation:
+def _strokes(path: Path) -> Strokes:
     document = json.loads(path.read_bytes())
     if document.get("imageData") and not document.get("imageHeight"):
         shape = decode(_image_data(path)).values.shape[:2]
@@ -50,7 +48,7 @@ def _labels(path: Path, options: MaskOptions, image_id: str) -> Annotation:
             names.append(label if group is None else f"{label}#{group}")
             ids[key] = len(names)
         strokes.append(Stroke(patch, ids[key]))
-    return from_strokes(strokes, names, shape, options, image_id)
+    return Strokes(strokes, names, shape, "_background_")
 
 
 def _patch(

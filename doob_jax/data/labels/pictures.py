@@ -5,11 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from doob_jax.data.annotations import Annotation
 from doob_jax.data.decoding import Pixels, read_pixels
 from doob_jax.data.labels import regions
-from doob_jax.data.labels.masks import from_masks
-from doob_jax.data.labels.options import MaskOptions, front_to_back
+from doob_jax.data.labels.instances import IdMap
+from doob_jax.data.labels.options import MaskOptions
 from doob_jax.data.masks import frame_of, holds_indices, ids_of
 from doob_jax.errors import UserError
 
@@ -20,18 +19,24 @@ _CITYSCAPES_VOID, _CITYSCAPES_THINGS = (0, 1, 2, 3), 1000
 _SQUARE = np.ones((3, 3), np.uint8)
 
 
-def from_picture(path: Path, options: MaskOptions, image_id: str) -> Annotation:
-    """Returns the labels of a label picture."""
-    pixels = read_pixels(path)
-    values = ids_of(pixels)
-    if values.dtype.kind == "f" and (values != np.rint(values)).any():
-        raise UserError("holds fractions, where a mask holds one whole number an instance")
-    ids, unknown = values.astype(np.int64), list(options.ignore)
-    is_cityscapes = path.stem.endswith("_instanceIds")
+def from_picture(path: Path, options: MaskOptions) -> IdMap:
+    """Returns the masks of a label picture, whose place tells of some data sets' conventions."""
+    is_cityscapes, unknown = path.stem.endswith("_instanceIds"), list(options.ignore)
     if is_cityscapes:
         unknown += _CITYSCAPES_VOID
     elif "panoptic" in path.absolute().parent.name.lower() and options.background is None:
         unknown.append(0)
+    found = from_pixels(read_pixels(path), options._replace(ignore=unknown))
+    stuff = [each for each in found.names if is_cityscapes and 0 < each < _CITYSCAPES_THINGS]
+    return found._replace(stuff=stuff)
+
+
+def from_pixels(pixels: Pixels, options: MaskOptions) -> IdMap:
+    """Returns the masks of a label picture's pixels."""
+    values = ids_of(pixels)
+    if values.dtype.kind == "f" and (values != np.rint(values)).any():
+        raise UserError("holds fractions, where a mask holds one whole number an instance")
+    ids, unknown = values.astype(np.int64), list(options.ignore)
     ignore = np.isin(ids, unknown)
     if options.void is not None:
         ids = regions.filled(ids, ids == options.void)
@@ -47,14 +52,8 @@ def from_picture(path: Path, options: MaskOptions, image_id: str) -> Annotation:
     if background:  # the two change places
         ids = np.select([ids == background, ids == 0], [0, background], ids)
     objects = np.where(names == 0, background or 0, names).tolist()
-    known = front_to_back([str(name) for name in names], options.order, image_id)
-    return from_masks(
-        ids,
-        [objects[position] for position in known],
-        stuff=[each for each in objects if is_cityscapes and each < _CITYSCAPES_THINGS],
-        ignore=ignore,
-        partial=options.partial,
-    )
+    named = dict(zip(objects, names.tolist(), strict=True))
+    return IdMap(ids, {**named, 0: background or 0}, ignore=ignore)
 
 
 def _pascal_void(pixels: Pixels, ids: np.ndarray) -> int | None:

@@ -18,10 +18,14 @@ class Patch(NamedTuple):
     left: int
     mask: np.ndarray  # bool [h, w]
 
+    def box(self, canvas: np.ndarray) -> np.ndarray:
+        """Returns the view of `canvas` [H, W] that the mask lies over."""
+        height, width = self.mask.shape
+        return canvas[self.top : self.top + height, self.left : self.left + width]
+
     def paint(self, canvas: np.ndarray, value: int, spare: Sequence[int] = ()) -> None:
         """Sets the mask's pixels in `canvas` [H, W] to `value`, but for those that hold `spare`."""
-        height, width = self.mask.shape
-        box = canvas[self.top : self.top + height, self.left : self.left + width]
+        box = self.box(canvas)
         box[self.mask & ~np.isin(box, spare) if len(spare) else self.mask] = value
 
 
@@ -63,12 +67,17 @@ def polygon(corners: np.ndarray, shape: tuple[int, int]) -> Patch:
     return Patch(top, left, np.logical_xor.accumulate(crossings, axis=1)[:, :-1])
 
 
-def run_lengths(counts: Sequence[int] | str, shape: tuple[int, int]) -> Patch:
+def run_lengths(counts: Sequence[int] | str | bytes, shape: tuple[int, int]) -> Patch:
     """Returns a COCO mask: alternate runs of 0 and 1 down the columns, listed or packed as text."""
+    counts = counts.decode() if isinstance(counts, bytes) else counts
     runs = _unpack(counts) if isinstance(counts, str) else counts
     if sum(runs) != shape[0] * shape[1] or min(runs) < 0:
         raise UserError(f"a run-length mask does not cover an image of {shape[1]}×{shape[0]}")
-    mask = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape[::-1]).T
+    return cropped(np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(shape[::-1]).T)
+
+
+def cropped(mask: np.ndarray) -> Patch:
+    """Returns a whole image's mask as a patch."""
     rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
     if not len(rows):
         return Patch(0, 0, np.zeros((0, 0), bool))

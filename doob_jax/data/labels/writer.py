@@ -8,7 +8,7 @@ import numpy as np
 from doob_jax.data.annotations import Annotation, write_annotations
 from doob_jax.data.files import file_digest, reading
 from doob_jax.data.images import check_same_size, decode_image, write_png
-from doob_jax.data.labels.jobs import Job
+from doob_jax.data.labels.jobs import Job, files_of
 from doob_jax.data.provenance import label_group
 from doob_jax.outputs import OutputFolder, stamp_of, write_bytes
 
@@ -22,7 +22,7 @@ class LabelWriter:
         self._out, self._draw, self._prefix = out, draw, prefix
         self._digest = functools.cache(file_digest)  # one COCO file is the source of many jobs
 
-    def write(self, job: Job) -> Annotation:
+    def write(self, job: Job[Annotation]) -> Annotation:
         """Makes one image's labels, and writes them with its preview and a copy of its photo."""
         name = self._prefix + job.id
         preview, label = f"previews/{name}.png", f"labels/{name}.h5"
@@ -41,11 +41,11 @@ class LabelWriter:
             and job.photo.samefile(self._out.root / copy)
         ):
             copy = ""
-        stamp = stamp_of(job.source, *map(self._digest, filter(None, (job.source, job.photo))))
+        stamp = stamp_of(job.source, *map(self._digest, filter(None, (*files_of(job), job.photo))))
         group, names = label_group(name, stamp, job.photo), filter(None, (preview, label, copy))
         with self._out.replacing(group, names, keep=[] if copy else ["images/"]) as staging:
             with reading(job.source):
-                annotation = job.make(job.id)
+                annotation = job.read()
             image = None
             if photo is not None:
                 with reading(origin := job.photo or job.source):

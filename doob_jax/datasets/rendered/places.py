@@ -21,6 +21,8 @@ _SMALL += [nature.person, nature.animal, nature.tuft, nature.flower]
 _FURNITURE: list[Maker] = [made.table, made.chair, made.chair, made.sofa, made.crate, made.grille]
 _TALL: list[Maker] = [made.shelves, made.lamp, made.cloth, nature.person, nature.tree, made.crate]
 _PLANTS: list[Maker] = [nature.flower, nature.tuft, nature.tree]
+_HEAPS: list[list[Maker]] = [[nature.rock], [made.crate, made.card]]
+_HEAPS += [[nature.person, nature.animal, made.solid], _SMALL, _SMALL]
 _KINDS: dict[Maker, str] = dict.fromkeys([*_PLANTS, made.grille], "porous")
 _KINDS |= dict.fromkeys([nature.person, nature.animal, made.car], "movable")
 
@@ -39,6 +41,11 @@ class _Stage:
         eye = np.array([0, self.rng.uniform(*height), 0])
         turn = self.rng.normal((np.arctan2(eye[1] - at_height, distance), 0, 0), 0.04)
         self.camera, self.distance = Camera(Path(eye, turn), self.size, self.focal), distance
+
+    def zoom_in(self) -> float:
+        """Takes a long lens, and returns the width of the view at 1.6 metres."""
+        self.focal = max(self.size) * self.rng.uniform(1.5, 3)
+        return 1.6 * max(self.size) / self.focal
 
     def fix(self, mesh: meshes.Mesh, material: Material, kind: str = "solid") -> None:
         """Adds scenery, where it is."""
@@ -102,6 +109,19 @@ class _Stage:
                 layers.append((rim, palette.plain()))
             self.scenery.append(Thing(layers, Path(np.asarray(at), np.array([0, yaw, 0])), "solid"))
 
+    def drape(self, at: ArrayLike, lean: float, side: float) -> None:
+        """Adds a folded sheet, which stands on `at` and leans away."""
+        rng, palette = self.rng, self.palette
+        v, u = np.mgrid[0:1:90j, -0.5:0.5:110j]
+        grid = np.stack([u + rng.normal(0, 0.3) * v, v * rng.uniform(0.15, 1)], -1)
+        x, y, z = (meshes.waves(rng, grid, rng.uniform(4, 9)) for _ in range(3))
+        folds = rng.uniform(0.015, 0.06)
+        sheet = meshes.surface(u + folds * x, v + 0.5 * folds * y, folds * (z - 1))
+        printed = palette.picture if rng.random() < 0.5 else palette.pattern
+        cloth = printed()._replace(repeats=(rng.uniform(1, 9),) * 2)
+        turn = (lean, *rng.normal(0, 0.15, 2))
+        self.fix(sheet.placed(at, side, turn), cloth if rng.random() < 0.7 else palette.mottled())
+
     def corner(self, distance: float, height: float) -> None:
         """Adds a floor, the wall ahead, and the two beside it."""
         rng, yaw = self.rng, self.rng.uniform(-0.7, 0.7)
@@ -151,6 +171,34 @@ def jumble(stage: _Stage) -> None:
     stage.scatter(_SMALL + _FURNITURE + _TALL, (6, 24), (0.4, 2), (2, 5.5), (0.5, 3))
 
 
+def heap(stage: _Stage) -> None:
+    """Things that lie on one another, so that few outlines are large jumps."""
+    rng = stage.rng
+    width = stage.zoom_in()
+    stage.look((0.3, 1.6), 1.6, 0.08)
+    stage.corner(rng.uniform(2, 2.6), 3)
+    span = np.array([-0.55, 0.55]) * width
+    if rng.random() < 0.5:
+        stage.drape((0, 0.02, 1.6 + span[0]), np.pi / 2, 1.6 * width)
+    alike = _HEAPS[rng.integers(len(_HEAPS))]
+    stage.scatter(alike, (8, 30), (0.2 * width, 0.55 * width), 1.6 + span, (-0.05, 0.12 * width))
+    stage.scatter(_SMALL, (0, 6), (0.12 * width, 0.3 * width), 1.5 + span)
+
+
+def display(stage: _Stage) -> None:
+    """Things that stand close to each other, and to a wall or a curtain."""
+    rng = stage.rng
+    width = stage.zoom_in()
+    stage.look((0.1, 0.55), 1.6, 0.28 * width)
+    stage.corner(back := rng.uniform(1.75, 2.1), 3)
+    for _ in range(rng.integers(4)):
+        at = rng.uniform((-0.5 * width, -0.2, back - 0.25), (0.5 * width, 0, back - 0.05))
+        stage.drape(at, rng.uniform(-0.1, 0.5), width * rng.uniform(0.6, 1.6))
+    large = [made.crate, made.card, made.vessel, made.solid, made.grille, made.shelves, *_SMALL]
+    stage.scatter(large, (1, 6), (0.35 * width, 0.75 * width), (1.55, back - 0.1))
+    stage.scatter(_SMALL, (0, 14), (0.12 * width, 0.4 * width), (1.35, 1.7))
+
+
 def street(stage: _Stage) -> None:
     rng = stage.rng
     stage.look((1.2, 3.5), 12, 2)
@@ -184,7 +232,10 @@ def garden(stage: _Stage) -> None:
     stage.scatter([*_PLANTS, nature.rock], (6, 14), (0.4, 1.5), (1.3, 4))
 
 
-PLACES = (room, still_life, street, room, still_life, country, jumble, garden)
+PLACES = (
+    *(room, still_life, street, room, heap, country, jumble, garden),
+    *(room, still_life, street, display, heap, country, display, garden),
+)
 
 
 def compose(rng: Rng, palette: Palette, place: int, size: tuple[int, int]) -> World:
@@ -192,7 +243,7 @@ def compose(rng: Rng, palette: Palette, place: int, size: tuple[int, int]) -> Wo
     stage = _Stage(rng, palette, size)
     PLACES[place](stage)
     light = meshes.unit(rng.normal((0, 1, -0.5), (0.9, 0.2, 0.6)))
-    indoors = PLACES[place] in (room, still_life, jumble)
+    indoors = PLACES[place] not in (street, country, garden)
     light = stage.distance * (light * 0.7 + (0, 0.1, 0.6)) if indoors else 1000 * light
     camera = stage.camera
     pixel = max(size) / 480 / camera.focal  # in radians
