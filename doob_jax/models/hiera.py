@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import traverse_util
 
 from doob_jax.errors import UserError
+from doob_jax.models.layers import halve
 from doob_jax.models.pretrained import read_tensors
 from doob_jax.models.transformer import as_kernel, attend, dense, resize_table
 
@@ -45,7 +46,7 @@ class Block(nn.Module):
         linear = functools.partial(dense, dtype=self.dtype)
         y, halves = nn.LayerNorm(name="layer_norm1")(x), x.shape[-1] != self.width
         if halves:
-            x = _halve(linear("shortcut", self.width, y))
+            x = halve(linear("shortcut", self.width, y))
         y = self._attend(linear("qkv", 3 * self.width, y, bias=False), halves)
         x += linear("proj", self.width, y[:, : x.shape[1], : x.shape[2]])
         y = linear("proj_in", 4 * self.width, nn.LayerNorm(name="layer_norm2")(x))
@@ -59,7 +60,7 @@ class Block(nn.Module):
         qkv += self.param("qkv_bias", nn.initializers.zeros, (3 * self.width,))
         rows, columns = qkv.shape[1] // tall, qkv.shape[2] // wide
         query, key, value = jnp.split(qkv.astype(self.dtype), 3, axis=-1)
-        query = _halve(query) if halves else query
+        query = halve(query) if halves else query
 
         def windows(x: jax.Array) -> jax.Array:
             x = x.reshape(batch, rows, x.shape[1] // rows, columns, -1).swapaxes(2, 3)
@@ -101,11 +102,6 @@ class Hiera(nn.Module):
                 x = Block(*shape, self.dtype, name=f"block{index}")(x)
             maps.append(nn.standardize(x, epsilon=1e-6).astype(self.dtype))
         return maps
-
-
-def _halve(x: jax.Array) -> jax.Array:
-    x = jnp.maximum(x[:, ::2], x[:, 1::2])
-    return jnp.maximum(x[:, :, ::2], x[:, :, 1::2])
 
 
 def load_hiera(name_or_path: str, dtype: Any = jnp.float32) -> tuple[Hiera, dict]:

@@ -54,6 +54,18 @@ def normalise(images: ArrayLike) -> jax.Array:
     return (jnp.asarray(images, jnp.float32) - IMAGENET_MEAN) * (1 / IMAGENET_STD)
 
 
+def halve(x: jax.Array) -> jax.Array:
+    """Takes the maximum of each 2×2 block, in a form that converts to ONNX.
+
+    An odd side is padded with zeros, which suits a ReLU's output.
+    """
+    for axis in (1, 2):
+        stop = x.shape[axis]
+        x = jnp.pad(x, [(0, int(i == axis)) for i in range(4)])
+        x = jnp.maximum(*(jax.lax.slice_in_dim(x, i, i + stop, 2, axis) for i in (0, 1)))
+    return x
+
+
 class Conv(nn.Module):
     """A convolution with He initialisation, padded as in PyTorch."""
 

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 
-from doob_jax.models.layers import Conv
+from doob_jax.models.layers import Conv, halve
 
 STAGES = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))  # (channels, convolutions)
 
@@ -24,7 +24,7 @@ class VGG16(nn.Module):
         position = 0  # in timm's list of layers, which also counts ReLUs and pools
         for features, convolutions in STAGES:
             if maps:
-                x = _halve(x)
+                x = halve(x)
                 position += 1
             for _ in range(convolutions):
                 name = f"features_{position}"
@@ -32,12 +32,3 @@ class VGG16(nn.Module):
                 position += 2
             maps.append(x)
         return maps
-
-
-def _halve(x: jax.Array) -> jax.Array:
-    """Takes the maximum of each 2×2 block of a ReLU's output, in a form that converts to ONNX."""
-    for axis in (1, 2):
-        stop = x.shape[axis]
-        x = jnp.pad(x, [(0, int(i == axis)) for i in range(4)])
-        x = jnp.maximum(*(jax.lax.slice_in_dim(x, i, i + stop, 2, axis) for i in (0, 1)))
-    return x
