@@ -120,7 +120,8 @@ def on_davis(predictor: Predictor, folder: Path) -> tuple[list[Verdict], float, 
             verdicts += judged(ids, [(1, 0)], order_masks(ids, found).pairs)
             regions = find_layers(image, found).ids
             covers.append((best_union(regions, ids > 0), regions.max()))
-    return verdicts, *np.mean(covers, 0)
+    cover, count = np.mean(covers, 0)
+    return verdicts, cover, count
 
 
 def summary(verdicts: Iterable[Verdict]) -> str:

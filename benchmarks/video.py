@@ -23,14 +23,11 @@ from benchmarks.measure import (
 from doob_jax.data.images import encode_png
 from doob_jax.data.video_files import VideoReader
 from doob_jax.data.video_writer import video_writer
-from doob_jax.video.stages import pipeline
-from doob_jax.video.stages.analysis import measure
-from doob_jax.video.stages.edgelets import find_edgelets
+from doob_jax.video import VideoFrame, process
 from doob_jax.video.stages.flow import dis, tvl1, with_flow
 from doob_jax.video.stages.keyframes import KeyFrames, load_image_model
 from doob_jax.video.stages.model import load_model
-from doob_jax.video.stages.supervoxels import with_supervoxels
-from doob_jax.viz.video_overlay import draw_frame
+from doob_jax.viz.video_overlay import Overlay
 
 Item = TypeVar("Item")
 
@@ -42,8 +39,8 @@ def stages(frames: list[np.ndarray], folder: Path) -> list[Row]:
     """Times the stages one after another; the command overlaps them on threads."""
     model = load_model()
     image_model = load_image_model(model.settings.image_model)
-    assert image_model and model.geometry
-    results = list(pipeline.process(frames[:5], model, image_model))  # compiles everything
+    assert image_model
+    list(process(frames[:5], model, image_model))  # compiles everything
     rows = []
 
     def timed(name: str, items: Iterable[Item]) -> list[Item]:
@@ -52,23 +49,18 @@ def stages(frames: list[np.ndarray], folder: Path) -> list[Row]:
         rows.append(Row(f"{name}, a frame", 1000 * seconds / len(done), "ms"))
         return done
 
-    def written() -> Iterator[bytes]:
+    def written(results: list[VideoFrame]) -> Iterator[bytes]:
+        draw = Overlay(model.settings.threshold)
         with video_writer(folder / "overlay.mp4", frames[0].shape, RATE) as append:
-            for frame in results * (len(frames) // len(results)):
-                append(draw_frame(*frame, model.settings.threshold))
+            for frame in results:
+                append(draw(frame.image, frame.maps, frame.flow))
                 yield encode_png(cv2.convertScaleAbs(frame.boundary, alpha=255))
 
     moving = timed("flow both ways", with_flow(frames, model.settings.flow))
-    segmented = timed("super-voxels", with_supervoxels(moving))
-    edgelets = timed("edgelets", (find_edgelets(labels) for _, labels in segmented))
     key_frames = KeyFrames(image_model, model.settings.key_interval)
-    maps = timed("image model on key frames", map(key_frames, moving))
-    analyses = timed("features", map(measure, moving, edgelets, maps))
-    classes = timed("geometric classes", (model.geometry(a.descriptors) for a in analyses))
-    scenes = map(pipeline.Scene, moving, analyses, classes)
-    smoothed = timed("forests, MRF and smoothing", pipeline.classify(scenes, model))
-    timed("refining and stabilising", pipeline.finish(smoothed, model))
-    timed("drawing and encoding", written())
+    timed("image model on key frames", map(key_frames, moving))
+    results = timed("`process`, with both of those", process(frames, model, image_model))
+    timed("drawing and encoding", written(results))
     pair = moving[0].grey, moving[1].grey
     ours, theirs = time_warm(lambda: dis(*pair)), time_once(lambda: tvl1(*pair))
     return [*rows, Row("flow one way", ours, "s", "scikit-image TV-L1", theirs)]

@@ -3,6 +3,8 @@
 Boundary labels are 0 or 1, or a probability, which mixes the two cases. Below, p = sigmoid(logits).
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -32,6 +34,11 @@ def balanced_cross_entropy(logits: jax.Array, labels: jax.Array, *, alpha: Array
         alpha: the weight of boundary pixels; usually the share of the other pixels in the batch.
     """
     return _weighted_cross_entropy(logits, labels, alpha, 1 - alpha)
+
+
+def label_for(probability: Any, *, alpha: float) -> Any:
+    """Returns the soft label at which `balanced_cross_entropy` is least for that probability."""
+    return (1 - alpha) * probability / (alpha + (1 - 2 * alpha) * probability)
 
 
 def attention_loss(

@@ -13,7 +13,11 @@ def run(config_name: str, workdir: Path | None = None, overrides: Sequence[str] 
     config = load_config(config_name, overrides)
     workdir = workdir or Path("runs") / Path(config_name).stem
     enable_compilation_cache()
-    if config.task == "video":
+    if config.task == "motion":
+        from doob_jax.video.experiment import motion_run
+
+        motion_run.run(config, workdir)
+    elif config.task == "video":
         from doob_jax.video.experiment.run import run as run_video_experiment
 
         run_video_experiment(config, workdir)

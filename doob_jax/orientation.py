@@ -38,13 +38,22 @@ def from_tangent(x: Array, y: Array) -> Array:
 
 def normal(theta: Array) -> tuple[Array, Array]:
     """Returns the unit vector (x, y) that points to the occluder."""
-    x, y = tangent(theta)
+    return normal_of(*tangent(theta))
+
+
+def normal_of(x: Array, y: Array) -> tuple[Array, Array]:
+    """Turns an arrow of any length towards its occluder."""
     return y, -x
+
+
+def tangent_of(x: Array, y: Array) -> tuple[Array, Array]:
+    """Undoes `normal_of`."""
+    return -y, x
 
 
 def from_normal(x: Array, y: Array) -> Array:
     """Returns θ of a boundary whose occluder lies towards (x, y)."""
-    return from_tangent(-y, x)
+    return from_tangent(*tangent_of(x, y))
 
 
 def flip(theta: Array) -> Array:

@@ -102,7 +102,9 @@ def test_two_predictions_at_once_take_turns_and_lose_nothing():
 
 
 def test_the_next_run_removes_what_a_killed_one_left():
-    die = "import os, doob_jax.video.stages.export as e; e.draw_frame = lambda *_: os._exit(9)"
+    die = (
+        "import os, doob_jax.video.stages.export as e; e.Overlay.__call__ = lambda *_: os._exit(9)"
+    )
     assert start_doob("video", "day", "--out", "out", before=die).wait(300) == 9
     assert listing("out")
     for name in ".partial-k3j_x9ab/boundaries/00000.png", f".partial-{32 * 'a'}.npz":  # of format 1

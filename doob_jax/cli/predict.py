@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 import doob_jax
 from doob_jax.cli import batch
 
+FORMATS = ("npz", "mat")
 PICTURES = ("boundary", "relief")
 CONTOURS = ("json", "svg")
 BYTES_A_PIXEL = 50  # that an image's maps and pictures take
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--format",
-        choices=("npz", "mat"),
+        choices=FORMATS,
         default="npz",
         help="NumPy arrays (default), or DOOBNet's edge_ori struct for MATLAB",
     )
@@ -52,12 +53,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str, draws: bo
         help=f"best, fast, a weights file or a training run's workdir (default: {default})",
     )
     if draws:
-        parser.add_argument(
-            "--threshold",
-            type=batch.fraction,
-            metavar="P",
-            help="the probability from which contours are drawn (default: the model's own)",
-        )
+        add_threshold(parser)
     parser.add_argument(
         "--detail",
         type=batch.positive,
@@ -65,6 +61,15 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str, draws: bo
         help="how much of a large image the network sees, at a cost in time (default: the model's)",
     )
     batch.add_overwrite(parser)
+
+
+def add_threshold(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threshold",
+        type=batch.fraction,
+        metavar="P",
+        help="the probability from which contours are drawn (default: the model's own)",
+    )
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,7 +4,7 @@ import argparse
 from fractions import Fraction
 from pathlib import Path
 
-from doob_jax.cli import batch
+from doob_jax.cli import batch, predict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,6 +18,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--model",
         metavar="PATH",
         help="a video model's file or workdir (default: the one that ships)",
+    )
+    parser.add_argument(
+        "--image-model",
+        metavar="MODEL",
+        help="best, or any other model that `doob predict` takes, in place of fast",
+    )
+    predict.add_threshold(parser)
+    parser.add_argument(
+        "--detail",
+        type=batch.positive,
+        metavar="MEGAPIXELS",
+        help="the most that frames are analysed at (default: the model's, 0.17)",
+    )
+    parser.add_argument(
+        "--format",
+        choices=predict.FORMATS,
+        help="also write each frame's arrays to predictions/, as `doob predict` does",
     )
     parser.add_argument(
         "--fps",
@@ -40,8 +57,16 @@ def frame_rate(text: str) -> Fraction:
 def run(args: argparse.Namespace) -> None:
     from doob_jax.compilation import enable_compilation_cache
     from doob_jax.video.stages.export import MAPS, OVERLAY, export
-    from doob_jax.video.stages.model import load_model
+    from doob_jax.video.stages.model import load_model, with_settings
 
     enable_compilation_cache()
-    count = export(args.video, args.out, load_model(args.model), args.fps, args.overwrite)
+    model = with_settings(
+        load_model(args.model),
+        image_model=args.image_model or None,
+        threshold=args.threshold,
+        area=args.detail and max(round(min(args.detail, 100) * 1e6), 1),
+    )
+    count = export(
+        args.video, args.out, model, rate=args.fps, form=args.format, overwrite=args.overwrite
+    )
     print(f"Wrote {args.out / OVERLAY} and {count} maps in {args.out / MAPS}")

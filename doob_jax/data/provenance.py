@@ -117,12 +117,15 @@ def _video(folder: Path) -> Found:
     if not maps or _those(_like(maps[0], "L"), *maps) != maps:
         return "", []
     overlay = _those(lambda path: VideoReader(path).length == len(maps), folder / "overlay.mp4")
-    return "", overlay and overlay + maps
+    arrays = _those(predictions.is_ours, *sorted(folder.glob("predictions/*")))
+    # `doob predict` may have filled that folder too, but it leaves a picture beside each file.
+    arrays = [each for each in arrays if not each.with_suffix(".png").exists()]
+    return "", overlay and overlay + maps + arrays * (len(arrays) == len(maps))
 
 
 def _run_config(folder: Path) -> Found:
     def is_config(path: Path) -> bool:
-        return {"task", "data.source", "data.dir"} <= _json(path).keys()
+        return {"task", "data.source", "model.area"} <= _json(path).keys()
 
     return "", _those(is_config, folder / "config.json")
 
@@ -135,8 +138,10 @@ def _run_results(folder: Path) -> Found:
     found += _scores(folder / "validation" / "start")
     if test := list(_scores(folder)):
         found += test + _those(Path.is_file, folder / "test_ids.txt")
-    if video := _those(lambda path: _json(path)["stages"], folder / "metrics.json"):
-        found += video + _those(_starts(rb"## Feature sets"), folder / "tables.md")
+    if video := _those(
+        lambda path: _json(path).keys() & {"stages", "sources"}, folder / "metrics.json"
+    ):
+        found += video + _those(_starts(rb"## (Feature sets|Held-out folds)"), folder / "tables.md")
         found += _those(_is_plot, *(folder / name for name in _VIDEO_PLOTS))
     return "", found
 

@@ -1,8 +1,9 @@
 """Reading a video file or a folder of frames."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from doob_jax.errors import UserError
 
 MAX_PIXELS = 4096 * 2304  # a frame; the pipeline holds about 40 of them
 DEFAULT_RATE = Fraction(25)
+SOUND_RATE = 48_000
 _LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist must not send FFmpeg to the network
 # Tags need not be UTF-8. PyAV 19, which Python 3.11 cannot have, allows that unasked.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__[:2]) < 19 else {}
@@ -59,6 +61,26 @@ class VideoReader:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return self._read_folder(self._files) if self._files else self._decode()
+
+    def sound(self) -> Generator[np.ndarray]:
+        """Yields float32 stereo [2, N] at `SOUND_RATE`, from the first frame up to any damage."""
+        if self._files:
+            return
+        with self._open() as (container, video), contextlib.suppress(av.FFmpegError, ValueError):
+            stream = container.streams.best("audio")
+            if not isinstance(stream, av.AudioStream) or stream.codec_context is None:
+                return
+            resampler, early = av.AudioResampler("fltp", "stereo", SOUND_RATE), None
+            start = float((video.start_time or 0) * (video.time_base or 0))
+            for frame in itertools.chain(container.decode(stream), [None]):
+                if frame and early is None:
+                    early = round((start - (frame.time or 0)) * SOUND_RATE)
+                    for left in range(-early, 0, -SOUND_RATE):
+                        yield np.zeros((2, min(left, SOUND_RATE)), np.float32)
+                for part in resampler.resample(frame):
+                    if part.samples > (skipped := max(early or 0, 0)):
+                        yield part.to_ndarray()[:, skipped:]
+                    early = skipped - part.samples
 
     def _read_folder(self, files: list[Path]) -> Iterator[np.ndarray]:
         first = None

@@ -28,7 +28,7 @@ class Kind(NamedTuple):
 
 
 IMAGE = Kind("an image model", "doob_jax", 2, ("best", "fast"))
-VIDEO = Kind("a video model", "doob_jax_video", 1, ())  # its version covers the features too
+VIDEO = Kind("a video model", "doob_jax_video", 2, ())  # its version covers the features too
 _KINDS = (IMAGE, VIDEO)
 
 

@@ -79,6 +79,21 @@ def _warp_lines(
     return boundary, theta
 
 
+def resize_annotation(annotation: Annotation, shape: tuple[int, ...]) -> Annotation:
+    """Returns the labels of the image resized to `shape` (H, W)."""
+    if annotation.boundary.shape == shape:
+        return annotation
+    scales = np.divide(shape, annotation.boundary.shape)[::-1]
+    lines = _warp_lines(annotation, np.c_[np.diag(scales), (scales - 1) / 2], max(shape))
+    boundary, theta = (each[: shape[0], : shape[1]] for each in lines)
+    resized = Annotation(
+        boundary, None if annotation.theta is None else np.where(boundary, theta, 0)
+    )
+    if annotation.ignore is None:
+        return resized
+    return resized.ignoring(cv2.resize(annotation.ignore.astype(np.uint8), shape[::-1]) > 0)
+
+
 def _warp_mean(
     annotations: list[Annotation], affine: np.ndarray, side: int
 ) -> tuple[np.ndarray, ...]:

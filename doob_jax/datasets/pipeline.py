@@ -7,7 +7,7 @@ import shutil
 import signal
 from collections.abc import Generator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cv2
 import grain
@@ -20,7 +20,6 @@ from doob_jax.datasets.scale import tiled_area, working_scale
 Batch = dict[str, np.ndarray]
 
 SHARED_MEMORY = Path("/dev/shm")
-_BYTES_A_PIXEL = 17  # of a `Crop`, at most
 _BATCHES_A_WORKER = 5  # waiting, being written and being read
 
 
@@ -30,6 +29,17 @@ class Item(NamedTuple):
     image_index: int  # the same for all of an image's items
     image: np.ndarray
     labels: Labels
+
+
+class Crops(Protocol):
+    """An endless stream of named tuples of arrays, all of one shape."""
+
+    @property
+    def views(self) -> int:
+        """Not 0 if any of them recur."""
+
+    def crops(self) -> grain.MapDataset:
+        """Returns the stream, with random access."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,10 +84,6 @@ class Mixture:
     """Data sets that take turns, each as often as its weight says, whatever its size."""
 
     ingredients: Sequence[Ingredient]
-
-    @property
-    def augmentation(self) -> Augmentation:
-        return self.ingredients[0].training_set.augmentation
 
     @property
     def views(self) -> bool:
@@ -148,7 +154,7 @@ def _gather(crops: grain.MapDataset, layout: Layout, position: int) -> Batch:
 
 
 def batches(
-    training_set: TrainingSet | Mixture, layout: Layout, position: int, count: int, workers: int = 0
+    training_set: Crops, layout: Layout, position: int, count: int, workers: int = 0
 ) -> Generator[Batch]:
     """Yields `count` batches, starting `position` examples into the stream.
 
@@ -158,9 +164,9 @@ def batches(
     """
     stride = layout.accumulate * layout.batch_size
     starts = grain.MapDataset.range(position, position + count * stride, stride)
-    gather = functools.partial(_gather, training_set.crops(), layout)
+    gather = functools.partial(_gather, crops := training_set.crops(), layout)
     threads = 1
-    if workers and not _fits_shared_memory(workers, layout, training_set.augmentation.crop):
+    if workers and not _fits_shared_memory(workers, layout, crops[0]):
         threads, workers = workers, 0
     stream = starts.map(gather).to_iter_dataset(grain.ReadOptions(threads, threads + 1))
     if workers:
@@ -174,11 +180,11 @@ def batches(
         iterator.close()
 
 
-def _fits_shared_memory(workers: int, layout: Layout, crop: int) -> bool:
+def _fits_shared_memory(workers: int, layout: Layout, crop: tuple) -> bool:
     """Docker gives 64 MB of it, and a process that goes past the end is killed."""
     if not SHARED_MEMORY.is_dir():
         return True
-    batch = layout.accumulate * len(layout.rows) * crop**2 * _BYTES_A_PIXEL
+    batch = layout.accumulate * len(layout.rows) * sum(getattr(each, "nbytes", 0) for each in crop)
     return workers * _BATCHES_A_WORKER * batch < shutil.disk_usage(SHARED_MEMORY).free
 
 

@@ -16,7 +16,8 @@ _STEP = ":step"  # suffix of the tensor that holds an int8 kernel's step for eac
 _SMALL = 4096  # tensors with fewer values are not worth rounding
 
 
-def _encode(variables: Variables, precision: str) -> dict[str, np.ndarray]:
+def to_tensors(variables: Variables, precision: str) -> dict[str, np.ndarray]:
+    """Returns variables as a file holds them, with the large kernels rounded to `precision`."""
     tensors = {}
     for name, value in traverse_util.flatten_dict(variables, sep="/").items():
         tensor = np.ascontiguousarray(value, np.float32)
@@ -29,7 +30,8 @@ def _encode(variables: Variables, precision: str) -> dict[str, np.ndarray]:
     return tensors
 
 
-def _decode(tensors: dict[str, np.ndarray]) -> Variables:
+def from_tensors(tensors: dict[str, np.ndarray]) -> Variables:
+    """Undoes `to_tensors`."""
     variables = {
         name: np.multiply(tensor, tensors.get(name + _STEP, 1), dtype=np.float32)
         for name, tensor in tensors.items()
@@ -40,13 +42,13 @@ def _decode(tensors: dict[str, np.ndarray]) -> Variables:
 
 def as_stored(variables: Variables, precision: str) -> Variables:
     """Returns the variables that a file of `precision` gives back."""
-    return _decode(_encode(variables, precision))
+    return from_tensors(to_tensors(variables, precision))
 
 
 def save_model(path: Path, model: Model, precision: str = "float32") -> None:
     """Writes a model, with its large kernels rounded to `precision`."""
     header = {"architecture": dataclasses.asdict(model.architecture), "threshold": model.threshold}
-    container.write_weights(path, container.IMAGE, header, _encode(model.variables, precision))
+    container.write_weights(path, container.IMAGE, header, to_tensors(model.variables, precision))
 
 
 def load_model(name_or_path: str | os.PathLike[str]) -> Model:
@@ -55,4 +57,4 @@ def load_model(name_or_path: str | os.PathLike[str]) -> Model:
     header, tensors = container.read_weights(path, container.IMAGE)
     with reading(path):
         fields = header["architecture"] | {"widths": tuple(header["architecture"]["widths"])}
-        return Model(Architecture(**fields), _decode(tensors), header["threshold"])
+        return Model(Architecture(**fields), from_tensors(tensors), header["threshold"])

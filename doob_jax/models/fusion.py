@@ -11,7 +11,7 @@ from jax.typing import DTypeLike
 
 from doob_jax.kernels import upsample
 from doob_jax.models.context import rescale
-from doob_jax.models.layers import Conv, ConvNorm, Outputs, normalise
+from doob_jax.models.layers import Conv, ConvNorm, Outputs, normalise, unfold
 from doob_jax.models.resnet import Block, ResNet
 
 _DEEP = ("dinov2", "stage2", "stage3")  # the other stages join the decoder at their own level
@@ -80,11 +80,7 @@ class FusionNet(nn.Module):
         if self.heads == 2:
             share = self.blend if blend is None else blend[:, None, None, None]
             blocks += share * (x[..., 6:] - blocks)
-        batch, rows, columns, _ = x.shape
-        blocks = blocks.reshape(batch, rows, columns, 2, 2).swapaxes(2, 3)
-        height, width = size
-        logits = blocks.reshape(batch, 2 * rows, 2 * columns)[:, :height, :width] + PRIOR_LOGIT
-        return Outputs(logits, upsample(x[..., 4:6], 2, (height, width)))
+        return Outputs(unfold(blocks, size) + PRIOR_LOGIT, upsample(x[..., 4:6], 2, size))
 
     def _mix(self, deep: list[jax.Array], train: bool) -> jax.Array:
         """Sums the deep features on the first one's grid, and lets them work on each other."""

@@ -66,6 +66,13 @@ def halve(x: jax.Array) -> jax.Array:
     return x
 
 
+def unfold(blocks: jax.Array, size: tuple[int, ...]) -> jax.Array:
+    """Lays out [B, h, w, 4] as 2×2 blocks, in a map [B, H, W] that is cropped to `size`."""
+    batch, rows, columns, _ = blocks.shape
+    blocks = blocks.reshape(batch, rows, columns, 2, 2).swapaxes(2, 3)
+    return blocks.reshape(batch, 2 * rows, 2 * columns)[:, : size[0], : size[1]]
+
+
 class Conv(nn.Module):
     """A convolution with He initialisation, padded as in PyTorch."""
 

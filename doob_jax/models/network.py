@@ -187,14 +187,19 @@ def load_context(
 
 
 def initialise(module: nn.Module, encoder: ContextEncoder | None, seed: int) -> Variables:
-    """Returns fresh variables for `module`, as NumPy arrays: He-normal kernels, identity norms.
+    """Returns `fresh_variables` for an image network, which `encoder` gives its context."""
+    images = jax.ShapeDtypeStruct((1, 32, 32, 3), jnp.uint8)
+    context = [jax.eval_shape(ContextEncoder.__call__, encoder, images)] if encoder else []
+    return fresh_variables(module, seed, images, *context)
+
+
+def fresh_variables(module: nn.Module, seed: int, images: Any, *context: Any) -> Variables:
+    """Returns NumPy arrays for inputs of these shapes: He-normal kernels, and identity norms.
 
     `module.init` would compile a random generator for every layer, which takes far longer.
     """
 
-    def init(encoder: ContextEncoder | None) -> Any:
-        images = jnp.zeros((1, 32, 32, 3), jnp.uint8)
-        context = [encoder(images)] if encoder else []
+    def init(images: jax.Array, *context: Any) -> Any:
         return module.init(jax.random.key(0), images, False, *context)
 
     def fill(path: tuple[jax.tree_util.DictKey, ...], leaf: jax.Array) -> np.ndarray:
@@ -204,4 +209,4 @@ def initialise(module: nn.Module, encoder: ContextEncoder | None, seed: int) -> 
         return rng.standard_normal(leaf.shape, np.float32) * math.sqrt(2 / fan_in)
 
     rng = np.random.default_rng(seed)
-    return jax.tree.map_with_path(fill, jax.eval_shape(init, encoder))
+    return jax.tree.map_with_path(fill, jax.eval_shape(init, images, *context))

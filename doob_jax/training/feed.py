@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jax
 
-from doob_jax.datasets.pipeline import Layout, Mixture, TrainingSet, batches
+from doob_jax.datasets.pipeline import Crops, Layout, batches
 from doob_jax.models.context import ContextEncoder
 from doob_jax.training import context, devices
 
@@ -22,14 +22,14 @@ def choose_workers(asked: int) -> int:
 
 
 def feed(
-    training_set: TrainingSet | Mixture,
+    training_set: Crops,
     layout: Layout,
     position: int,
     count: int,
     *,
-    workers: int,
-    encoder: ContextEncoder | None,
-    cache: tuple[Path, float],
+    workers: int = 0,
+    encoder: ContextEncoder | None = None,
+    cache: tuple[Path, float] | None = None,
 ) -> Generator[tuple[dict[str, jax.Array], float]]:
     """Yields sharded batches for the train step, each with the seconds spent waiting for it.
 
@@ -37,7 +37,7 @@ def feed(
     and there is no accelerator, which would recompute them faster than it could read them.
     """
     source = stream = batches(training_set, layout, position, count, workers)
-    if encoder and training_set.views and jax.default_backend() == "cpu":
+    if encoder and cache and training_set.views and jax.default_backend() == "cpu":
         stream = context.with_cached_context(source, encoder, *cache)
     elif encoder:
         encoder = devices.replicate(encoder)

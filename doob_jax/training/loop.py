@@ -5,19 +5,19 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import shutil
 import sys
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
 from ml_collections import ConfigDict
 
 from doob_jax.errors import UserError
 from doob_jax.inference.predictor import Predictor
-from doob_jax.models.network import Network
+from doob_jax.models.network import Network, Variables
 from doob_jax.training import devices, results, start
 from doob_jax.training.checkpoints import Checkpoints
 from doob_jax.training.config import flatten
@@ -26,7 +26,7 @@ from doob_jax.training.monitor import Monitor
 from doob_jax.training.objective import Objective
 from doob_jax.training.optimiser import Recipe
 from doob_jax.training.rules import check_values
-from doob_jax.training.run_directory import CHECKPOINTS, RunDirectory
+from doob_jax.training.run_directory import CACHE, CHECKPOINTS, RunDirectory
 from doob_jax.training.scoring import draw, score
 from doob_jax.training.sources import Sources
 from doob_jax.training.splits import Part
@@ -34,8 +34,6 @@ from doob_jax.training.step import TrainState, make_train_step
 from doob_jax.training.stopping import EXIT_STATUS, StopRequest
 
 CHECKPOINT_SECONDS = 300
-# What frozen networks gave. It is deleted when the run ends, so no folder of a user's has its name.
-CACHE = "doob_jax_frozen_cache"
 _RELATED = "data.related images kept together"  # a run of format 1 resumes on the split that it had
 
 
@@ -62,15 +60,23 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
             network = start.fresh_network(keys, train.pretrained, train.seed, dtype)
         if not run.earlier:
             run.record(record)
-        monitor = Monitor(workdir, train.steps, train.log_every)
-        stack.callback(monitor.close)
+        monitor = stack.enter_context(Monitor(workdir, train.steps, train.log_every))
         batches = functools.partial(_batches, config, workdir, network, sources)
-        network = _train(config, record, run, network, batches, splits.validation, monitor)
+
+        def holding(variables: Variables) -> Network:
+            return dataclasses.replace(network, variables=jax.device_put(variables))
+
+        def validate(variables: Variables, step: int, stop: StopRequest) -> None:
+            predictor = Predictor(holding(variables))
+            _validate(predictor, splits.validation, config.eval.limit, step, monitor, stop)
+
+        start_of_run = network.architecture.build(dtype), network.variables
+        check = validate if splits.validation.ids else None
+        network = holding(optimise(config, record, run, *start_of_run, batches, monitor, check))
 
         finished = results.Results(run, network, train.precision, config.eval.limit)
         finished.save_model()
-        if run.writes:
-            shutil.rmtree(workdir / CACHE, ignore_errors=True)
+        run.drop_cache()
         if splits.validation.ids:
             result = finished.validate(splits.validation)
             pictures = draw(finished.predictor, splits.validation.examples, result.best_threshold)
@@ -81,22 +87,22 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
             finished.test(splits.test)
 
 
-def _train(
+def optimise(
     config: ConfigDict,
     record: dict[str, Any],
     run: RunDirectory,
-    network: Network,
+    module: nn.Module,
+    variables: Variables,
     open_batches: Callable[[int, int], Generator[tuple[Any, float]]],
-    validation: Part,
     monitor: Monitor,
-) -> Network:
-    """Returns `network` after `train.steps` updates. After SIGTERM it saves them, and exits."""
+    validate: Callable[[Variables, int, StopRequest], None] | None = None,
+) -> Variables:
+    """Returns `variables` after `train.steps` updates. After SIGTERM it saves them, and exits."""
     train = config.train
-    step, state = _compile(config, network)
+    step, state = _compile(config, module, variables)
 
-    def trained() -> Network:
-        variables = jax.device_get(state.average or state.variables)
-        return dataclasses.replace(network, variables=jax.device_put(variables))
+    def trained() -> Variables:
+        return jax.device_get(state.average or state.variables)
 
     stop = StopRequest()
     with contextlib.ExitStack() as stack:
@@ -120,9 +126,9 @@ def _train(
             ends = stop.poll() or number == train.steps
             overdue = time.monotonic() - saved_at > CHECKPOINT_SECONDS and jax.process_count() == 1
             save = ends or overdue or number % train.checkpoint_every == 0
-            validate = number % train.validate_every == 0 and validation.ids
+            check = None if not validate or number % train.validate_every else validate
             # The host runs ahead of the devices, but has checked every step before it saves one.
-            while len(running) > (0 if save or validate else 2):
+            while len(running) > (0 if save or check else 2):
                 monitor.update(*jax.device_get(running.popleft()))
             if save:
                 with devices.together():
@@ -131,22 +137,20 @@ def _train(
                 saved_at = time.monotonic()
             if ends:
                 break
-            if validate:
-                _validate(
-                    Predictor(trained()), validation, config.eval.limit, number, monitor, stop
-                )
+            if check:
+                check(trained(), number, stop)
     if stop.is_agreed():
         print(f"Stopped at step {number}, which is saved. The same command resumes.", flush=True)
         sys.exit(EXIT_STATUS)
     return trained()
 
 
-def _compile(config: ConfigDict, network: Network) -> tuple[Any, TrainState]:
+def _compile(config: ConfigDict, module: nn.Module, variables: Variables) -> tuple[Any, TrainState]:
     """Returns the jitted train step, and the state before the first update."""
     recipe = Recipe(**config.optimiser)
     optimiser = recipe.build(config.train.steps)
     step = make_train_step(
-        network.architecture.build(network.dtype),
+        module,
         optimiser,
         Objective(**config.loss),
         average=recipe.average,
@@ -154,7 +158,7 @@ def _compile(config: ConfigDict, network: Network) -> tuple[Any, TrainState]:
         at_once=devices.has_memory_to_spare(),
     )
     create = functools.partial(TrainState.create, optimiser=optimiser, average=recipe.average > 0)
-    state = devices.replicate(jax.jit(create)(network.variables))
+    state = devices.replicate(jax.jit(create)(variables))
     return jax.jit(step, donate_argnums=0, out_shardings=devices.sharding()), state
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from statistics import fmean
+from typing import Self
 
 import numpy as np
 from tensorboardX.summary import image, scalar
@@ -27,7 +28,7 @@ def summary(result: Result) -> str:
 
 
 class Monitor:
-    """Reports a run up to step `last`. On hosts other than the main one it is silent."""
+    """A context that reports a run up to step `last`. Only the main host speaks."""
 
     def __init__(self, workdir: Path, last: int, log_every: int) -> None:
         self._workdir, self._log_every, self._last = workdir, log_every, last
@@ -81,7 +82,9 @@ class Monitor:
         if step < self._last:
             tqdm.write(f"step {step}, validation: {summary(result)}")
 
-    def close(self) -> None:
-        """Closes the log."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
         if self._log:
             self._log.close()

@@ -1,4 +1,4 @@
-"""What an image config's values may be, checked before any work starts."""
+"""What a network's config's values may be, checked before any work starts."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,6 +18,7 @@ CHOICES = {
 POSITIVE = (
     "data.augment.crop",
     "data.augment.stretch",
+    "data.crop",
     "loss.beta",
     "loss.sigma",
     "optimiser.decay_every",
@@ -31,8 +32,8 @@ POSITIVE = (
 SHARES = ("data.validation", "loss.alpha", "optimiser.average", "optimiser.momentum")
 
 
-def check_values(config: Mapping[str, Any]) -> None:
-    """Refuses a flattened config that cannot be meant, naming the key."""
+def check_ranges(config: Mapping[str, Any]) -> None:
+    """Refuses a flattened config with a value that cannot be meant, naming the key."""
     for key, value in config.items():
         if key in CHOICES and value not in CHOICES[key]:
             raise UserError(f"{key} is {value!r}; choose from {', '.join(CHOICES[key])}")
@@ -46,6 +47,11 @@ def check_values(config: Mapping[str, Any]) -> None:
             raise UserError(f"{key} is {value}; it must lie from 0 to 1")
         if key.endswith(".taught") and value and not config["train.teacher"]:
             raise UserError(f"{key} needs a train.teacher")
+
+
+def check_values(config: Mapping[str, Any]) -> None:
+    """As `check_ranges`, and for the keys of an image config that depend on each other."""
+    check_ranges(config)
     zoom = config["data.augment.zoom"]
     if len(zoom) != 2 or not 0 < zoom[0] <= zoom[1]:
         raise UserError(f"data.augment.zoom is {zoom}; it must be (least, most), both above 0")

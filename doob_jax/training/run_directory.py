@@ -1,7 +1,9 @@
 """A run's workdir, for images and video alike: one experiment, and one process at a time."""
 
 import contextlib
+import hashlib
 import json
+import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +16,8 @@ from doob_jax.outputs import OutputFolder, write_text
 
 RECORD = "config.json"
 CHECKPOINTS = "checkpoints"
+# What frozen stages gave. It is deleted when the run ends, so no folder of a user's has its name.
+CACHE = "doob_jax_frozen_cache"
 # Keys by their beginnings. These do not change what is learnt:
 _FREE = (
     *("cluster.", "eval.", "data.dir", "data.workers", "train.cache_gb", "train.checkpoint_every"),
@@ -109,9 +113,19 @@ class RunDirectory:
         with self._folder.replacing(RUN_RESULTS, keep=[] if replace else [""]) as staging:
             yield staging
 
-    def scratch(self) -> contextlib.AbstractContextManager[Path]:
-        """Returns a context with a folder that does not outlive the run."""
-        return self._folder.scratch()
+    def cache_for(self, config: Config, *keys: str) -> Path:
+        """Returns a folder in `CACHE` for work that depends on the keys that begin so."""
+        values = [
+            (key, value)
+            for key, value in sorted(config.items())
+            if key.startswith(keys) and f"{key} digest" not in config
+        ]
+        return self.path / CACHE / hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
+
+    def drop_cache(self) -> None:
+        """Deletes what was kept only so that the run could resume."""
+        if self.writes:
+            shutil.rmtree(self.path / CACHE, ignore_errors=True)
 
     def _reached(self) -> int:
         """Returns the step of the newest checkpoint, or else of the model."""

@@ -1,5 +1,6 @@
-"""Temporally consistent occlusion boundaries in video, after Raza et al. (2015)."""
+"""Temporally consistent occlusion boundaries in video."""
 
-from doob_jax.video.stages.pipeline import VideoFrame, process
+from doob_jax.video.stages.frame import VideoFrame
+from doob_jax.video.stages.pipeline import process
 
 __all__ = ["VideoFrame", "process"]

@@ -15,7 +15,7 @@ _ARROW_COLOUR = (255, 235, 60)
 _OUTLINE_COLOUR = (25, 15, 30)
 
 _BASE_SIDE = 480  # strokes have their stated size on an image of this many pixels squared
-_ARROW_SPACING = 24
+ARROW_SPACING = 24
 _ARROW_HEAD = np.array([5, -3.4 + 2.7j, -2, -3.4 - 2.7j])  # corners as x + iy, pointing along x
 _ARROW_ROOM = 6
 _AS_COMPLEX = np.array([1, 1j])
@@ -35,12 +35,10 @@ def simplify(contour: Contour, tolerance: float) -> np.ndarray:
     return cv2.approxPolyDP(np.ascontiguousarray(contour.points), tolerance, closed=False)[:, 0]
 
 
-def head_corners(centres: np.ndarray, along: np.ndarray, scale: float) -> np.ndarray:
-    """Returns corners [N, 4, 2] of arrow heads at `centres` [N, 2], along unit vectors [N, 2]."""
-    corners = (centres @ _AS_COMPLEX)[:, None] + (along @ _AS_COMPLEX)[
-        :, None
-    ] * _ARROW_HEAD * scale
-    return np.stack([corners.real, corners.imag], axis=-1)
+def head_corners(centres: np.ndarray, along: np.ndarray, scale: float) -> list[np.ndarray]:
+    """Returns the corners [4, 2] of arrow heads, from their centres and directions as x + iy."""
+    corners = centres[:, None] + along[:, None] * _ARROW_HEAD * scale
+    return list(np.stack([corners.real, corners.imag], axis=-1))
 
 
 def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:
@@ -53,7 +51,7 @@ def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:
     for points in paths:
         line = points @ _AS_COMPLEX
         travelled = np.concatenate([[0], abs(line[1:] - line[:-1]).cumsum()])
-        if not (count := int(travelled[-1] / (_ARROW_SPACING * scale) + 0.5)):
+        if not (count := int(travelled[-1] / (ARROW_SPACING * scale) + 0.5)):
             continue
         stops = (np.arange(count)[:, None] + 0.5) * (travelled[-1] / count) + _ARROW_SPAN * scale
         for behind, centre, ahead in np.interp(stops, travelled, line).tolist():
@@ -62,8 +60,8 @@ def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:
             if taken.isdisjoint(cell + step for step in _NEIGHBOURS):
                 taken.add(cell)
                 places.append((centre, (ahead - behind) / abs(ahead - behind or 1) or 1))
-    centres, along = np.array(places, complex).view(float).reshape(-1, 2, 2).swapaxes(0, 1)
-    return list(head_corners(centres, along, scale))
+    centres, along = np.array(places, complex).reshape(-1, 2).T
+    return head_corners(centres, along, scale)
 
 
 def draw_arrows(
@@ -74,11 +72,15 @@ def draw_arrows(
 
 
 def draw_contours(
-    image: np.ndarray, contours: Sequence[Contour], sideless: Sequence[Contour] = ()
+    image: np.ndarray,
+    contours: Sequence[Contour],
+    sideless: Sequence[Contour] = (),
+    arrows: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> np.ndarray:
     """Returns uint8 RGB `image` under contours, whose arrows have the occluder on their left.
 
-    The `sideless` ones are drawn in `UNKNOWN_COLOUR`, with no arrows.
+    The `sideless` ones are drawn in `UNKNOWN_COLOUR`, with no arrows. `arrows` are spaced evenly,
+    unless their centres and directions are given, as x + iy.
     """
     zoom = 2 if stroke_scale(image.shape) < 2.5 else 1  # OpenCV's fine strokes are ragged
     scale = zoom * stroke_scale(image.shape)
@@ -86,7 +88,11 @@ def draw_contours(
         [((simplify(each, 0.3) + 0.5) * zoom - 0.5, each.closed) for each in kind]
         for kind in (contours, sideless)
     )
-    heads = [(head, True) for head in arrow_heads((path for path, _ in directed), scale)]
+    if arrows:
+        corners = head_corners((arrows[0] + 0.5 + 0.5j) * zoom - 0.5 - 0.5j, arrows[1], scale)
+    else:
+        corners = arrow_heads((path for path, _ in directed), scale)
+    heads = [(head, True) for head in corners]
 
     dimmed = cv2.convertScaleAbs(image, alpha=0.8)
     picture = cv2.resize(dimmed, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_NEAREST)

@@ -25,7 +25,8 @@ def digest(model):
     """Returns, in percent on a grid over a photo, the boundary and its arrows' x and y."""
     photo = skimage.data.coffee()
     if model == "video":
-        *_, (_, boundary, theta) = process(photo[:240, 3 * time :][:, 100:420] for time in range(3))
+        *_, last = process(photo[:240, 3 * time :][:, 100:420] for time in range(3))
+        boundary, theta = last.boundary, last.orientation
     else:
         boundary, theta = doob_jax.load(model).maps(photo)
     maps = boundary[..., None] * np.dstack([np.ones_like(theta), *orientation.tangent(theta)])

@@ -22,7 +22,7 @@ from doob_jax.errors import UserError
 from doob_jax.evaluation import Evaluator
 from doob_jax.inference.weights import load_model
 from doob_jax.outputs import write_text
-from doob_jax.training.loop import CACHE
+from doob_jax.training.run_directory import CACHE
 from doob_jax.training.splits import open_splits
 from tests.helpers import doob, listing, start_doob
 from tests.piod_files import write_piod

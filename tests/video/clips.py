@@ -6,6 +6,7 @@ import numpy as np
 
 from doob_jax import orientation
 from doob_jax.data.images import write_png
+from doob_jax.training.config import load_config
 
 SHAPE = (64, 96)
 
@@ -45,21 +46,24 @@ def write_set(root, videos, length, classes=True):
     return root
 
 
-def write_video(path, frames, rate=25, codec="libx264", rotation=0, options=None, audio=0):
-    """Encodes frames with PyAV alone; `audio` is seconds of silence."""
+def write_video(
+    path, frames, rate=25, codec="libx264", rotation=0, options=None, audio=None, delay=0
+):
+    """Encodes frames with PyAV alone; `audio` has 8,000 samples a second, `delay` seconds late."""
     with av.open(path, "w", options=options or {}) as container:
         stream = container.add_stream(codec, rate)
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         if rotation:
             stream.set_display_rotation(rotation)
-        if audio:
-            sound = container.add_stream("aac", 8000, layout="mono")
-            silence = np.zeros((1, 8000 * audio), np.float32)
-            samples = av.AudioFrame.from_ndarray(silence, "fltp", "mono")
-            samples.sample_rate, samples.pts = 8000, 0
+        if audio is not None:
+            sound = container.add_stream("pcm_s16le" if delay else "aac", 8000, layout="mono")
+            samples = av.AudioFrame.from_ndarray(np.float32([audio]), "fltp", "mono")
+            samples.sample_rate, samples.pts = 8000, round(8000 * (2 * abs(delay) + delay))
             container.mux(sound.encode(samples) + sound.encode(None))
-        for frame in frames:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        for time, frame in enumerate(frames, round(2 * abs(delay) * rate)):
+            picture = av.VideoFrame.from_ndarray(frame, "rgb24")
+            picture.pts = time if delay else None
+            container.mux(stream.encode(picture))
         container.mux(stream.encode(None))
     return path
 
@@ -69,3 +73,15 @@ def colourful_is_nearer(rgb):
     level = cv2.GaussianBlur(rgb[..., ::2].max(axis=2).astype(np.float32), (0, 0), 1)
     x, y = (cv2.Sobel(level, cv2.CV_32F, *axis) for axis in ((1, 0), (0, 1)))
     return np.tanh(np.hypot(x, y) / 300), orientation.from_normal(x, y)
+
+
+def motion_config(source, *keys):
+    """Returns a quick config of the default method."""
+    keys = (
+        f"data.source={source}",
+        "data.crop=48",
+        "model.widths=(16,16)",
+        "train.batch_size=4",
+        *keys,
+    )
+    return load_config("video_default", [f"--config.{key}" for key in keys])

@@ -1,7 +1,8 @@
 import pytest
-from clips import colourful_is_nearer, write_set
+from clips import colourful_is_nearer, motion_config, write_set
 
 from doob_jax.training.config import load_config
+from doob_jax.video.experiment import motion_run
 from doob_jax.video.experiment import run as experiment
 
 SMALL = [
@@ -30,4 +31,13 @@ def video_workdir(tmp_path_factory):
     source = write_set(root / "source", videos=5, length=6)
     paths = [f"--config.data.source={source}", f"--config.data.dir={root / 'builds'}"]
     experiment.run(load_config("video", [*SMALL, *paths]), root / "run", colourful_is_nearer)
+    return root / "run"
+
+
+@pytest.fixture(scope="session")
+def motion_workdir(tmp_path_factory):
+    """The same for the default method."""
+    root = tmp_path_factory.mktemp("motion")
+    config = motion_config(write_set(root / "source", videos=5, length=4), "train.steps=400")
+    motion_run.run(config, root / "run", colourful_is_nearer)
     return root / "run"

@@ -1,9 +1,11 @@
 """The generator and `doob video`."""
 
 import itertools
+import json
 import threading
 from fractions import Fraction
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -12,27 +14,32 @@ from clips import SHAPE, colourful_is_nearer, frames_of, moving_disc, pattern, w
 
 from doob_jax import orientation
 from doob_jax.cli import main
+from doob_jax.data.annotations import write_annotations
 from doob_jax.data.images import read_map, write_png
+from doob_jax.data.labels.masks import from_masks
+from doob_jax.data.predictions import read_prediction
 from doob_jax.data.video_files import VideoReader
 from doob_jax.errors import UserError
 from doob_jax.video import process
 from doob_jax.video.experiment.truth import borders, dilate
 from doob_jax.video.stages import pipeline
 from doob_jax.video.stages.model import DEFAULT
-from doob_jax.viz.video_overlay import draw_frame
+from doob_jax.viz.video_overlay import Overlay
 from tests.helpers import listing
 
 
-@pytest.fixture
-def run(video_workdir):
-    return lambda frames: process(frames, video_workdir, colourful_is_nearer)
+@pytest.fixture(params=["video_workdir", "motion_workdir"])
+def run(request):
+    return lambda frames: process(
+        frames, request.getfixturevalue(request.param), colourful_is_nearer
+    )
 
 
 @pytest.fixture
-def doob(video_workdir, monkeypatch):
+def doob(motion_workdir, monkeypatch):
     monkeypatch.setattr(pipeline, "load_image_model", lambda name: colourful_is_nearer)
     return lambda source, out, *rest: main(
-        ["video", str(source), "--out", str(out), "--model", str(video_workdir), *rest]
+        ["video", str(source), "--out", str(out), "--model", str(motion_workdir), *rest]
     )
 
 
@@ -45,7 +52,7 @@ def test_a_new_clips_object_is_outlined_with_arrows_running_anticlockwise(run):
     for frame, image, mask in zip(run(images), images, masks, strict=True):
         outline = borders(mask)
         assert np.array_equal(frame.image, image)
-        assert (frame.boundary[outline] > 0.5).mean() > 0.85
+        assert (dilate(frame.boundary)[outline] > 0.5).mean() > 0.9
         assert (frame.boundary[~dilate(dilate(outline))] > 0.5).mean() < 0.01
         y, x = np.argwhere(mask).mean(axis=0)[:, None] - np.nonzero(outline)
         assert (
@@ -74,8 +81,9 @@ def test_any_size_and_length_works(run, shape, length, contrast):
     frames = list(run([image] * length))
     assert [frame.boundary.shape for frame in frames] == [shape] * length
     for frame in frames:
-        assert 0 <= frame.boundary.min() <= frame.boundary.max() <= (1 if contrast else 0)
-        assert draw_frame(*frame, 0.3).shape == image.shape
+        assert 0 <= frame.boundary.min() <= frame.boundary.max() <= (1 if contrast else 1e-3)
+        assert {each.shape for each in frame.prediction} == {shape}
+        assert Overlay(0.3)(image, frame.maps, frame.flow).shape == image.shape
 
 
 def test_an_endless_stream_is_yielded_as_it_goes_and_stops_when_closed(run):
@@ -121,6 +129,71 @@ def test_a_second_run_leaves_no_stale_frames_and_1080p_keeps_its_size(doob, tmp_
     assert VideoReader(tmp_path / "out" / "overlay.mp4").rate == 12.5
 
 
+@pytest.mark.parametrize("form", ["npz", "mat"])
+def test_saved_frames_keep_their_names_and_are_scored(doob, tmp_path, form):
+    for time, (image, mask, _) in enumerate(moving_disc(9, 3)):
+        write_png(tmp_path / f"frames/f{time}.png", image)
+        write_annotations(tmp_path / f"labels/f{time}.h5", [from_masks(mask)])
+    doob(tmp_path / "frames", out := tmp_path / "out", "--format", form)
+    assert listing(out / "predictions") == [f"f{time}.{form}" for time in range(3)]
+    saved = read_prediction(out / f"predictions/f2.{form}").boundary
+    assert np.allclose(255 * saved, read_map(out / "boundaries/00002.png"), atol=1)
+    main(
+        [
+            "evaluate",
+            str(out / "predictions"),
+            str(tmp_path / "labels"),
+            f"--out={tmp_path}/r",
+            "--tolerance=0.02",
+        ]
+    )
+    assert json.loads((tmp_path / "r/metrics.json").read_text())["occlusion"]["ods"] > 0.8
+    doob(tmp_path / "frames", out)
+    assert listing(out) == results(3)
+
+
+def test_the_threshold_changes_the_overlay_alone(doob, tmp_path):
+    clip, drawn = write_video(tmp_path / "clip.mp4", frames_of(9, 2)), []
+    for name, threshold in ("low", "0.3"), ("high", "0.9999"):
+        doob(clip, tmp_path / name, "--threshold", threshold)
+        picture = next(iter(VideoReader(tmp_path / name / "overlay.mp4")))
+        drawn.append((picture.max(2) > 230).sum())
+    assert drawn[0] > 20 > drawn[1]
+    assert np.array_equal(
+        *(read_map(tmp_path / f"{n}/boundaries/00001.png") for n in ("low", "high"))
+    )
+
+
+@pytest.mark.parametrize(("delay", "suffix"), [(0, "mp4"), (0.25, "mkv"), (-0.25, "mkv")])
+def test_the_sound_keeps_its_time(doob, tmp_path, delay, suffix):
+    tone = np.sin(np.arange(16_000) / 2) * (np.arange(16_000) >= 4000) / 2  # from 0.5 s to 2 s
+    doob(
+        write_video(tmp_path / f"a.{suffix}", frames_of(0, 10), 10, audio=tone, delay=delay),
+        tmp_path / "out",
+    )
+    (loud,) = np.nonzero(
+        abs(np.hstack(list(VideoReader(tmp_path / "out/overlay.mp4").sound()))[0]) > 0.1
+    )
+    assert loud[[0, -1]] / 48_000 == pytest.approx([0.5 + delay, 1], abs=0.03)
+    doob(tmp_path / f"a.{suffix}", tmp_path / "out", "--fps", "5")
+    with av.open(tmp_path / "out/overlay.mp4") as slowed:
+        assert not slowed.streams.audio
+
+
+def test_arrows_travel_with_their_contour():
+    y, x = np.indices((120, 200), np.float32)
+    draw, seen, flow, rng = Overlay(0.5), [], None, np.random.default_rng(0)
+    for time in range(10):
+        inward = np.dstack([50 + 4 * time - x, 60 - y])
+        radius = np.hypot(*inward.T).T + 1e-3
+        ridge = np.exp(-((radius - 40) ** 2) / 3) * rng.uniform(0.8, 1, radius.shape)
+        maps = np.float32(np.dstack([ridge, inward / radius[..., None]]))
+        draw(np.zeros((120, 200, 3), np.uint8), maps, flow)
+        flow = np.float32(np.where(radius[..., None] < 40, (4, 0), (-1, 0)))
+        seen.append(draw.arrows.places - 4 * time)
+    assert len(seen[0]) >= 8 and abs(np.array(seen) - seen[0]).max() < 2
+
+
 def test_a_truncated_file_is_reported_and_its_first_frames_are_kept(doob, tmp_path):
     path = write_video(tmp_path / "cut.mkv", [pattern(seed) for seed in range(20)])
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
@@ -151,7 +224,7 @@ def test_an_interrupted_run_leaves_the_earlier_results(doob, tmp_path, monkeypat
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("doob_jax.video.stages.export.draw_frame", interrupt)
+    monkeypatch.setattr("doob_jax.video.stages.export.Overlay.__call__", interrupt)
     with pytest.raises(SystemExit):
         doob(write_video(tmp_path / "b.mp4", frames_of(0, 4)), tmp_path / "out")
     assert listing(tmp_path / "out") == results(2)

@@ -54,7 +54,14 @@ def test_whole_files_are_read_and_cut_ones_are_reported(tmp_path, name, codec, o
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.mov", "a.ts"])
 def test_sound_that_outlasts_the_picture_is_not_damage(tmp_path, name):
-    assert len(list(VideoReader(write_video(tmp_path / name, frames_of(0, 9), audio=2)))) == 9
+    assert (
+        len(
+            list(
+                VideoReader(write_video(tmp_path / name, frames_of(0, 9), audio=np.zeros(8000 * 2)))
+            )
+        )
+        == 9
+    )
 
 
 @pytest.mark.parametrize("turns", [1, 2, 3])

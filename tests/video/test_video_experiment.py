@@ -10,10 +10,11 @@ from clips import colourful_is_nearer, frames_of, moving_disc, write_set
 from doob_jax.datasets.video_sets import LabelledFrame, assign_folds
 from doob_jax.errors import UserError
 from doob_jax.video import process
-from doob_jax.video.experiment import report
+from doob_jax.video.experiment import report, store
 from doob_jax.video.experiment import run as experiment
 from doob_jax.video.experiment.store import store_frames
 from doob_jax.video.experiment.training import Recipe, Trainer
+from doob_jax.video.experiment.validation import Validator
 from doob_jax.video.stages.forest import Growth
 from doob_jax.video.stages.model import load_model, save_model
 from doob_jax.video.stages.settings import Settings
@@ -114,6 +115,33 @@ def test_bad_configs_are_refused(small_config, tmp_path, override, message):
     config = small_config(source, f"--config.{override.format(source=source)}")
     with pytest.raises(UserError, match=message):
         experiment.run(config, tmp_path / "run", colourful_is_nearer)
+
+
+def test_a_stopped_run_resumes_with_the_same_result(small_config, tmp_path, monkeypatch):
+    source = write_set(tmp_path / "set", videos=5, length=2, classes=False)
+    config = small_config(source, "--config.train.truth=grouped", "--config.train.refiner_steps=5")
+    experiment.run(config, tmp_path / "whole", colourful_is_nearer)
+    calls, score = [], Validator.run
+
+    def stopping(work):
+        def counted(*args):
+            calls.append(work)
+            if calls.count(work) == 3:
+                raise KeyboardInterrupt
+            return work(*args)
+
+        return counted
+
+    monkeypatch.setattr(Validator, "run", stopping(score))
+    monkeypatch.setattr(store, "segment", stopping(store.segment))
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            experiment.run(config, tmp_path / "parts", colourful_is_nearer)
+    experiment.run(config, tmp_path / "parts", colourful_is_nearer)
+    assert (calls.count(score), len(calls)) == (6, 12)
+    assert listing(tmp_path / "parts") == listing(tmp_path / "whole")
+    whole, parts = ((tmp_path / f"{name}/metrics.json").read_text() for name in ("whole", "parts"))
+    assert whole == parts and json.loads(whole)["stages"]["super-voxel boundary recall"] == 1
 
 
 def test_another_kind_of_model_is_neither_loaded_nor_replaced(small_config, tmp_path):

@@ -5,6 +5,8 @@ import math
 import cv2
 import numpy as np
 
+from doob_jax.data.annotations import Annotation
+
 _SLACK = 0.0075  # how far a prediction may be from its label, as a share of the image's diagonal
 
 
@@ -35,6 +37,12 @@ def clear_of(boundary: np.ndarray, region: np.ndarray) -> np.ndarray:
 def unmarked(ids: np.ndarray) -> np.ndarray:
     """Returns the background of ids [H, W], but for a band round each object."""
     return ~grown(ids != 0, 2 * slack(ids.shape))
+
+
+def near_lines(annotation: Annotation, known: np.ndarray | None = None) -> Annotation:
+    """Returns labels that speak only of what is near their lines, or in bool `known`."""
+    near = grown(annotation.boundary, 2 * slack(annotation.boundary.shape))
+    return annotation.ignoring(~near if known is None else ~(near | known))
 
 
 def filled(ids: np.ndarray, gaps: np.ndarray) -> np.ndarray:

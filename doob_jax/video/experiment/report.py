@@ -96,6 +96,25 @@ def write_report(results: Results, protocol: dict[str, Any], folder: Path) -> st
     return tables
 
 
+def write_comparison(scores: dict[str, dict[str, dict[str, float]]], folder: Path) -> str:
+    """Writes the scores of each source and method into `folder`, and returns their table."""
+    metrics = {"format_version": FORMAT_VERSION, "sources": scores}
+    write_text(folder / "metrics.json", json.dumps(metrics, indent=2) + "\n")
+    write_text(folder / "tables.md", tables := f"## Held-out folds\n\n{comparison_table(scores)}\n")
+    return tables
+
+
+def comparison_table(scores: dict[str, dict[str, dict[str, float]]]) -> str:
+    """Returns Markdown with a row for each source and method."""
+    columns = {"boundary_ods": "boundary ODS", "occlusion_ods": "occlusion ODS"} | _COLUMNS
+    rows = (
+        [source, method, *map(own.get, columns)]
+        for source, methods in scores.items()
+        for method, own in methods.items()
+    )
+    return _table(["data", "method", *columns.values()], rows)
+
+
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return markdown([header, *([_cell(value) for value in row] for row in rows)])
 

@@ -5,6 +5,7 @@ import dataclasses
 import cv2
 import numpy as np
 
+from doob_jax import orientation
 from doob_jax.evaluation.scores import Curve
 from doob_jax.video.experiment.truth import Truth, borders, dilate
 from doob_jax.video.stages.flow import Link, destinations, sample, trackable
@@ -56,12 +57,18 @@ class FrameScorer:
     the pixels that it tracks. Ownership is read on the true boundary.
     """
 
-    def __init__(self, truth: Truth, previous: Link | None) -> None:
+    def __init__(
+        self, truth: Truth, previous: Link | None, theta: np.ndarray | None = None
+    ) -> None:
+        """The true side is `theta` [H, W], or else that of `truth.foreground`."""
         self._truth, self._near = truth, dilate(truth.boundary) & truth.known
-        self._outline = borders(truth.foreground) & truth.boundary
-        depth = cv2.GaussianBlur(truth.foreground.astype(np.float32), (0, 0), 1.5)
-        slopes = [cv2.Sobel(depth, cv2.CV_32F, *axis)[self._outline] for axis in ((1, 0), (0, 1))]
-        self._inwards = np.column_stack(slopes)
+        if theta is None:
+            self._outline = borders(truth.foreground) & truth.boundary
+            depth = cv2.GaussianBlur(truth.foreground.astype(np.float32), (0, 0), 1.5)
+            normal = [cv2.Sobel(depth, cv2.CV_32F, *axis) for axis in ((1, 0), (0, 1))]
+        else:
+            self._outline, normal = truth.boundary & ~np.isnan(theta), [*orientation.normal(theta)]
+        self._inwards = np.column_stack([each[self._outline] for each in normal])
         self._link = previous and (destinations(previous.there), trackable(previous))
 
     def __call__(self, maps: np.ndarray, before: np.ndarray | None) -> Tally:
@@ -83,7 +90,7 @@ class FrameScorer:
             now, then = boundary[tracked], past[..., 0][tracked]
             change = np.abs(now - then).sum()
             ratios["flicker"] = np.array([change, len(now)])
-            ratios["relative_flicker"] = np.array([change, (now + then).sum() / 2])
+            ratios["relative_flicker"] = np.array([change, (now + then).sum() / 2], float)
             if normals.size:
                 where = truth.boundary & tracked
                 ratios["ownership_flips"] = _agreement(normals[where], -past[where][:, 1:])

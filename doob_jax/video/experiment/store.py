@@ -1,6 +1,7 @@
 """Analysed, labelled frames, kept on disk so that training's memory does not grow with the data."""
 
 import itertools
+import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +13,8 @@ import safetensors.numpy
 from doob_jax.datasets.scale import shrink
 from doob_jax.datasets.video_sets import NO_CLASS, LabelledFrame
 from doob_jax.errors import UserError
-from doob_jax.video.experiment.truth import Truth, make_truth
+from doob_jax.outputs import write_bytes, write_text
+from doob_jax.video.experiment.truth import Truth, grouped, make_truth
 from doob_jax.video.stages.analysis import Analysis, analyse, segment
 from doob_jax.video.stages.edgelets import Edgelets
 from doob_jax.video.stages.flow import Link, MovingFrame
@@ -56,21 +58,32 @@ def store_frames(
     folder: Path,
     settings: Settings,
     image_model: ImageModel | None,
+    truth: str = "drawn",
 ) -> Iterator[StoredFrame]:
-    """Analyses each video as `doob video` would, and writes a file a frame into `folder`."""
-    folder.mkdir(parents=True)
-    paths = (folder / f"{number}.safetensors" for number in itertools.count())
-    for video, run in itertools.groupby(frames, lambda frame: frame.video):
-        ahead, behind = itertools.tee(run)
-        segmented = segment(_images(ahead), settings)
-        analysed = zip(analyse(segmented, settings, image_model), behind, strict=True)
-        for time, ((moving, analysis), frame) in enumerate(analysed):
-            objects, classes = (
-                shrink(labels, settings.area, cv2.INTER_NEAREST_EXACT)
-                for labels in (frame.objects, frame.classes)
-            )
-            _write(path := next(paths), moving, analysis, make_truth(objects, classes))
-            yield StoredFrame(path, video, time, frame.fold, bool((classes != NO_CLASS).any()))
+    """Analyses each video as `doob video` would, and writes a file a frame into `folder`.
+
+    A video that is there whole is not analysed again. `Recipe` explains `truth`.
+    """
+    count = 0
+    for number, (video, run) in enumerate(itertools.groupby(frames, lambda frame: frame.video)):
+        done = folder / f"video{number}.json"
+        if not done.exists():
+            ahead, behind = itertools.tee(run)
+            analysed = analyse(segment(_images(ahead), settings), settings, image_model)
+            listed: list[tuple[int, bool]] = []
+            for (moving, analysis), frame in zip(analysed, behind, strict=True):
+                labels = frame.objects.astype(np.int32) << 8 | frame.classes
+                labels = shrink(labels, settings.area, cv2.INTER_NEAREST_EXACT)
+                if truth == "grouped":
+                    labels = grouped(labels, analysis.edgelets.regions)
+                classes = labels.astype(np.uint8)
+                path = folder / f"{count + len(listed)}.safetensors"
+                _write(path, moving, analysis, make_truth(labels >> 8, classes))
+                listed.append((frame.fold, bool((classes != NO_CLASS).any())))
+            write_text(done, json.dumps(listed))
+        for time, (fold, has_classes) in enumerate(json.loads(done.read_text())):
+            yield StoredFrame(folder / f"{count}.safetensors", video, time, fold, has_classes)
+            count += 1
 
 
 def _images(frames: Iterable[LabelledFrame]) -> Iterator[np.ndarray]:
@@ -97,4 +110,4 @@ def _write(path: Path, frame: MovingFrame, analysis: Analysis, truth: Truth) -> 
         for part, arrays in parts.items()
         for name, array in arrays.items()
     }
-    path.write_bytes(safetensors.numpy.save(tensors))
+    write_bytes(path, safetensors.numpy.save(tensors))

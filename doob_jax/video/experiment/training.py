@@ -34,8 +34,11 @@ class Recipe:
     rows: int = 200_000  # drawn from all frames for a forest, whose trees draw from these
     gap: int = 10  # frames this near a held-out frame of their video are held out too
     doubt: float = 1.0  # in frames with no classes, background this strong is taken as unlabelled
+    truth: str = "drawn"  # or "grouped": as in the paper, each super-voxel takes one label
 
     def __post_init__(self) -> None:
+        if self.truth not in ("drawn", "grouped"):
+            raise UserError(f"truth is drawn or grouped, not {self.truth!r}")
         for name, least in (("refiner_steps", 1), ("rows", _REFINER_FRAMES), ("gap", 0)):
             if getattr(self, name) < least:
                 raise UserError(f"{name} must be at least {least}, not {getattr(self, name)}")

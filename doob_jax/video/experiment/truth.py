@@ -48,6 +48,14 @@ def make_truth(objects: np.ndarray, classes: np.ndarray) -> Truth:
     return Truth(boundary, known, np.where(known, classes, NO_CLASS), foreground)
 
 
+def grouped(labels: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Returns labels [H, W] in which each region has its commonest one throughout."""
+    values, codes = np.unique(labels, return_inverse=True)
+    cells = regions.ravel().astype(np.intp) * len(values) + codes.ravel()
+    counts = np.bincount(cells, minlength=(regions.max() + 1) * len(values))
+    return values[counts.reshape(-1, len(values)).argmax(1)][regions]
+
+
 def edgelet_targets(edgelets: Edgelets, truth: Truth) -> tuple[np.ndarray, np.ndarray]:
     """Returns the share of each edgelet within a pixel of the truth, and its labelled length."""
     pixels = edgelets.cracks.min(axis=1)

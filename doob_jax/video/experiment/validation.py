@@ -3,8 +3,9 @@
 import collections
 import dataclasses
 import itertools
+import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -49,6 +50,23 @@ class Results:
         default_factory=lambda: collections.defaultdict(lambda: np.zeros(2))
     )
     importances: list[dict[str, float]] = dataclasses.field(default_factory=list)
+
+    def to_json(self) -> str:
+        def plain(value: Any) -> Any:
+            return vars(value) if isinstance(value, Tally) else value.tolist()
+
+        return json.dumps(vars(self), default=plain)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        saved = json.loads(text)
+        results = cls(importances=saved["importances"])
+        for name, folds in saved["tallies"].items():
+            for fold, tally in folds.items():
+                results.tallies[name][int(fold)] += Tally(**tally)
+        for name, ratio in saved["ratios"].items():
+            results.ratios[name] += ratio
+        return results
 
 
 class _Fitted(NamedTuple):

@@ -1,11 +1,13 @@
 """The image model's view of every frame: run on key frames, and carried along the flow between."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
 import doob_jax
 from doob_jax import orientation
+from doob_jax.data.weights import IMAGE
 from doob_jax.video.stages.flow import MovingFrame, destinations, sample
 
 # Takes an RGB frame and returns boundary probability and orientation, as `Predictor.maps` does.
@@ -35,3 +37,8 @@ class KeyFrames:
 def load_image_model(name: str) -> ImageModel | None:
     """Returns the model that `doob_jax.load` finds under `name`, or None for no name."""
     return doob_jax.load(name).maps if name else None
+
+
+def portable_name(name: str) -> str:
+    """Returns an image model's name as a video model stores it, to be used from any folder."""
+    return name if name in ("", *IMAGE.shipped) else str(Path(name).expanduser().resolve())
