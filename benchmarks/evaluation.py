@@ -29,11 +29,8 @@ LARGE = (1024, 2048)
 
 
 def run(data: Path, full: bool = False) -> list[Row]:
-    """Times matching on the CPU, `doob evaluate` as a whole, and the device matcher on any GPU."""
-    import jax
-
-    rows = [*beside_pyedgeeval(data, full), *whole_command(data)]
-    return rows + (list(on_gpu(data)) if jax.default_backend() == "gpu" else [])
+    """Times matching on the CPU, and `doob evaluate` as a whole."""
+    return [*beside_pyedgeeval(data, full), *whole_command(data)]
 
 
 def beside_pyedgeeval(data: Path, full: bool = False) -> Iterator[Row]:
@@ -97,7 +94,7 @@ def whole_command(data: Path) -> Iterator[Row]:
 
 def on_gpu(data: Path) -> Iterator[Row]:
     """Both matchers and edgeval on BSDS500 at 99 thresholds. Each reads its own truth."""
-    cases = _bsds500(data)
+    cases = _bsds500(data)[: {"quick": 5, "rehearsal": 1}.get(measure.GPU_MODE)]
     maps = [np.ascontiguousarray(read_prediction(case.prediction).boundary) for case in cases]
 
     def each_image(score: Callable[[np.ndarray, Path], object], threads: int = 1) -> float:
@@ -105,9 +102,11 @@ def on_gpu(data: Path) -> Iterator[Row]:
             truths = [case.truth for case in cases]
             return measure.time_once(lambda: list(pool.map(score, maps, truths))) / len(cases)
 
+    thresholds = 1 if measure.IS_REHEARSAL else 99
+
     def ours(matcher: str) -> Callable[[np.ndarray, Path], object]:
         return lambda boundary, truth: _score(
-            [(Maps(boundary), read_annotations(truth))], "bsds", matcher
+            [(Maps(boundary), read_annotations(truth))], "bsds", matcher, thresholds
         )
 
     first_peer = peer = None
@@ -124,8 +123,8 @@ def on_gpu(data: Path) -> Iterator[Row]:
     yield Row(f"{name}: host, 4 threads", each_image(ours("host"), 4), "s", "edgeval", peer)
 
 
-def _score(images: Sequence[Image], protocol: str, matcher: str) -> None:
-    evaluator = Evaluator(protocol, matcher=matcher, suppress=False)
+def _score(images: Sequence[Image], protocol: str, matcher: str, thresholds: int = 99) -> None:
+    evaluator = Evaluator(protocol, matcher=matcher, suppress=False, thresholds=thresholds)
     for number, (maps, truth) in enumerate(images):
         evaluator.add(str(number), *maps, truth)
 
@@ -169,6 +168,5 @@ def _suppressed(images: Sequence[Image]) -> list[Image]:
 if __name__ == "__main__":
     parser = measure.data_parser(__doc__)
     parser.add_argument("--full", action="store_true", help="run pyEdgeEval at more thresholds")
-    parser.add_argument("--gpu-only", action="store_true", help="skip the CPU's measurements")
     args = parser.parse_args()
-    print(measure.table(on_gpu(args.data) if args.gpu_only else run(args.data, args.full)))
+    print(measure.table(run(args.data, args.full)))

@@ -11,6 +11,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+GPU_MODE = os.environ.get("DOOB_GPU_BENCHMARK", "")  # that of `gpu.sh`, if it is what runs
+IS_REHEARSAL = GPU_MODE == "rehearsal"
+
 # A process's peak memory starts from its parent's, so a small process stands between the two.
 _LAUNCHER = """
 import os, sys, time

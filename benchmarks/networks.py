@@ -1,6 +1,7 @@
 """What the training and prediction benchmarks share: the two sides' settings, weights and input."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import flax.linen as nn
@@ -9,16 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 
-from benchmarks.measure import Row, time_once, time_warm
+from benchmarks.measure import GPU_MODE, IS_REHEARSAL, Row, time_once, time_warm
 
-ON_GPU = jax.default_backend() == "gpu"
+ON_GPU = jax.default_backend() == "gpu" or IS_REHEARSAL
 DTYPE = jnp.bfloat16 if ON_GPU else jnp.float32
-PEER_DEVICE = "cuda" if ON_GPU else "cpu"
+CALLS = 10 if jax.default_backend() == "gpu" else 1  # timed together, so that the host runs ahead
+PEER_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
 PEER_DTYPE = torch.bfloat16 if ON_GPU else torch.float32
-# `torch.compile` modes by name, and None for eager. Its fastest on a GPU replays CUDA graphs.
-PEER_MODES: dict[str, str | None] = {"PyTorch": None}
-if ON_GPU:
-    PEER_MODES["torch.compile, CUDA graphs"] = "reduce-overhead"
+# What is done to the peer, by name. Its fastest on a GPU replays CUDA graphs.
+Compiler = Callable[[Any], Any]
+PEER_MODES: dict[str, Compiler | None] = {"PyTorch": None}
+if ON_GPU and GPU_MODE != "quick":
+    _OPTIONS: Any = {"backend": "eager"} if IS_REHEARSAL else {"mode": "reduce-overhead"}
+    PEER_MODES["torch.compile, CUDA graphs"] = lambda f: torch.compile(f, dynamic=False, **_OPTIONS)
 
 torch.backends.cudnn.benchmark = True
 
@@ -45,14 +49,14 @@ def random_variables(module: nn.Module) -> Any:
 
 def wait_for_peer() -> None:
     """Returns when PyTorch's queued work is done."""
-    if ON_GPU:
+    if PEER_DEVICE == "cuda":
         torch.cuda.synchronize()
 
 
 def side_by_side(
     name: str,
     ours: Callable[[], None],
-    peer: Callable[[str | None], Callable[[], None]],
+    peer: Callable[[Compiler | None], Callable[[], None]],
     repeats: int,
     units: int,
 ) -> list[Row]:
@@ -63,9 +67,9 @@ def side_by_side(
     first, warm = [], []
     for side in (ours, *map(peer, PEER_MODES.values())):
         first.append(time_once(side))
-        warm.append(1e3 * time_warm(side, repeats) / units)
+        warm.append(1e3 * time_warm(side, *((1, 0) if IS_REHEARSAL else (repeats,))) / units)
     return [
         Row(f"{name}, {np.dtype(DTYPE)}, {state}", figures[0], unit, label, theirs)
         for state, unit, figures in (("warm", "ms", warm), ("first call, compiling", "s", first))
-        for label, theirs in zip(PEER_MODES, figures[1:], strict=True)
+        for label, theirs in zip_longest(PEER_MODES or [""], figures[1:])
     ]

@@ -13,12 +13,14 @@ import torch
 
 import doob_jax
 from benchmarks import measure, torch_doobnet
-from benchmarks.measure import Row
+from benchmarks.measure import GPU_MODE, Row
 from benchmarks.networks import (
+    CALLS,
     DTYPE,
     ON_GPU,
     PEER_DEVICE,
     PEER_DTYPE,
+    Compiler,
     random_images,
     random_variables,
     side_by_side,
@@ -28,33 +30,34 @@ from doob_jax.data.images import read_image
 from doob_jax.data.weights import IMAGE
 from doob_jax.models.doobnet import DOOBNet
 
-PASSES = 10 if ON_GPU else 1  # in one timed call
-SHAPES = [(1, 384, 512), (16, 384, 512)] if ON_GPU else [(1, 384, 512), (1, 768, 1024)]
+SHAPES = {"quick": [(16, 384, 512)], "rehearsal": [(2, 16, 16)]}.get(
+    GPU_MODE, [(1, 384, 512), (16, 384, 512) if ON_GPU else (1, 768, 1024)]
+)
 PHOTOS = "bsds_ownership/BSDS300/images/train"
 PHOTO_SIZE = (321, 481)
 
 
 def our_passes(images: np.ndarray) -> Callable[[], None]:
-    """Returns a function that makes `PASSES` forward passes of DOOBNet and waits for them."""
+    """Returns a function that makes `CALLS` forward passes of DOOBNet and waits for them."""
     module = DOOBNet(dtype=DTYPE)
     forward = jax.jit(functools.partial(module.apply, train=False))
     variables, batch = random_variables(module), jax.device_put(images)
 
     def passes() -> None:
-        jax.block_until_ready([forward(variables, batch) for _ in range(PASSES)])
+        jax.block_until_ready([forward(variables, batch) for _ in range(CALLS)])
 
     return passes
 
 
-def peer_passes(images: np.ndarray, mode: str | None) -> Callable[[], None]:
+def peer_passes(images: np.ndarray, mode: Compiler | None) -> Callable[[], None]:
     """The same in PyTorch: channels-last, batch norm folded, and weights in the compute type."""
     model = torch_doobnet.DOOBNet().fold().to(PEER_DEVICE, PEER_DTYPE)
-    forward = torch.compile(model, mode=mode, dynamic=False) if mode else model
+    forward = mode(model) if mode else model
     batch = torch.tensor(images, device=PEER_DEVICE)
 
     def passes() -> None:
         with torch.inference_mode():
-            for _ in range(PASSES):
+            for _ in range(CALLS):
                 forward(batch)
         wait_for_peer()
 
@@ -70,13 +73,13 @@ def network_rows() -> list[Row]:
             f"DOOBNet forward, {count} of {height}×{width}",
             functools.partial(peer_passes, images),
         )
-        rows += side_by_side(name, our_passes(images), peer, 9, PASSES)
+        rows += side_by_side(name, our_passes(images), peer, 9, CALLS)
     return rows
 
 
 def model_rows(photo: np.ndarray) -> list[Row]:
     """Times the shipped models from an array to arrays, beside the peer's bare forward pass."""
-    theirs = 1e3 * measure.time_warm(peer_passes(photo[None], None), 7) / PASSES
+    theirs = 1e3 * measure.time_warm(peer_passes(photo[None], None), 7) / CALLS
     rows = []
     for model in IMAGE.shipped:
         predictor = doob_jax.load(model)

@@ -10,12 +10,14 @@ import numpy as np
 import torch
 
 from benchmarks import measure, torch_doobnet
-from benchmarks.measure import Row
+from benchmarks.measure import IS_REHEARSAL, Row
 from benchmarks.networks import (
+    CALLS,
     DTYPE,
     ON_GPU,
     PEER_DEVICE,
     PEER_DTYPE,
+    Compiler,
     random_images,
     random_variables,
     side_by_side,
@@ -26,8 +28,7 @@ from doob_jax.training.objective import Objective
 from doob_jax.training.optimiser import Recipe
 from doob_jax.training.step import TrainState, make_train_step
 
-CROP = 320
-UPDATES = 10 if ON_GPU else 1  # in one timed call, so that the host runs ahead as in training
+CROP = 16 if IS_REHEARSAL else 320
 
 
 def random_batch(accumulate: int, size: int) -> dict[str, np.ndarray]:
@@ -42,7 +43,7 @@ def random_batch(accumulate: int, size: int) -> dict[str, np.ndarray]:
 
 
 def our_updates(batch: dict[str, np.ndarray], at_once: bool = ON_GPU) -> Callable[[], None]:
-    """Returns a function that makes `UPDATES` updates and waits for them."""
+    """Returns a function that makes `CALLS` updates and waits for them."""
     module, optimiser = DOOBNet(dtype=DTYPE), Recipe().build(steps=5000)
     step = make_train_step(module, optimiser, Objective(), at_once=at_once)
     update = jax.jit(step, donate_argnums=0)
@@ -51,14 +52,14 @@ def our_updates(batch: dict[str, np.ndarray], at_once: bool = ON_GPU) -> Callabl
 
     def updates() -> None:
         nonlocal state
-        for _ in range(UPDATES):
+        for _ in range(CALLS):
             state, metrics = update(state, arrays)
         jax.block_until_ready(metrics)
 
     return updates
 
 
-def peer_updates(batch: dict[str, np.ndarray], mode: str | None) -> Callable[[], None]:
+def peer_updates(batch: dict[str, np.ndarray], mode: Compiler | None) -> Callable[[], None]:
     """The same in PyTorch: channels-last, a fused optimiser, and autocast on a GPU."""
     model, recipe = torch_doobnet.DOOBNet().to(PEER_DEVICE), Recipe()
     optimiser = torch.optim.SGD(
@@ -77,12 +78,12 @@ def peer_updates(batch: dict[str, np.ndarray], mode: str | None) -> Callable[[],
             logits, angles = model(images)
         return torch_doobnet.loss(logits, angles, boundary, theta) / len(batch["image"])
 
-    loss = torch.compile(eager, mode=mode) if mode else eager
+    loss = mode(eager) if mode else eager
     for parameter in model.parameters():  # a replayed graph would overwrite gradients that it made
         parameter.grad = torch.zeros_like(parameter)
 
     def updates() -> None:
-        for _ in range(UPDATES):
+        for _ in range(CALLS):
             optimiser.zero_grad(set_to_none=not mode)
             for micro_batch in zip(*arrays, strict=True):
                 torch.compiler.cudagraph_mark_step_begin()
@@ -100,7 +101,7 @@ def update_rows() -> list[Row]:
         batch = random_batch(accumulate, size)
         name = f"DOOBNet update, {accumulate}×{size} crops of {CROP}×{CROP}"
         peer, repeats = functools.partial(peer_updates, batch), 5 if ON_GPU or size == 2 else 2
-        rows += side_by_side(name, our_updates(batch), peer, repeats, UPDATES)
+        rows += side_by_side(name, our_updates(batch), peer, repeats, CALLS)
     return rows
 
 

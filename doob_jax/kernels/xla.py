@@ -1,6 +1,7 @@
 """The operations in XLA's own terms, for any hardware. `operations` describes each."""
 
 import dataclasses
+import os
 from typing import Any
 
 import jax
@@ -22,7 +23,7 @@ def convolve(
         kernel, epilogue = kernel * epilogue.scale, dataclasses.replace(epilogue, scale=None)
     kernel = kernel.astype(x.dtype)
     size, _, channels, features = kernel.shape
-    fold = _fold_for(channels, features, stride) if jax.default_backend() != "cpu" else 1
+    fold = _fold_for(channels, features, stride) if os.environ.get("DOOB_FOLD") == "1" else 1
     if fold > 1:
         return _convolve_folded(x, kernel, epilogue, stride, dilation, fold)
     reach = dilation * (size // 2)
@@ -75,7 +76,7 @@ def _convolve_folded(
     """Convolves with each run of `fold` output pixels in a row taken as one pixel's channels.
 
     The reshapes move no data. The wider kernel is mostly zeros, but a narrow layer is bound by
-    memory, and runs faster for it.
+    memory, and may run faster for it.
     """
     size, _, channels, features = kernel.shape
     span, reach = fold * stride, dilation * (size // 2)

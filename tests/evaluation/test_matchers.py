@@ -6,6 +6,8 @@ import skimage.morphology
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from benchmarks.evaluation_maps import noisy
+from doob_jax.data.annotations import read_annotations
 from doob_jax.errors import UserError
 from doob_jax.evaluation import Annotation, Evaluator
 from doob_jax.evaluation.matching import assignment, bits, device, host
@@ -147,3 +149,22 @@ def test_a_full_heap_keeps_each_nodes_shortest_way():
     heap = np.int64([length << 32 | node for length, node in ways])
     assert assignment._drop_outdated(heap, distance) == 3
     assert heap[0] == 2 << 32 | 1 and {*(heap[:3] & 0xFF)} == {0, 1, 2}
+
+
+def test_the_ownership_images_share_under_five_programs(real_data, monkeypatch):
+    programs, keep = set(), device._keep
+
+    def noting(name, function):
+        def noted(*arguments):
+            programs.add((name, *map(np.shape, jax.tree.leaves(arguments))))
+            return function(*arguments)
+
+        monkeypatch.setattr(device, name, noted)
+
+    noting("_keep", keep)
+    noting("_solve", lambda layout, thresholds, totals: np.zeros((9, len(thresholds)), int))
+    evaluator = Evaluator(matcher="device", thresholds=3)
+    for seed, path in enumerate(sorted(real_data.glob("bsds_ownership/t*fg/*.mat"))):
+        truth = read_annotations(path)
+        evaluator.add(path.stem, *noisy(truth[0].boundary.shape, seed), truth)
+    assert seed == 199 and 2 <= len(programs) < 5

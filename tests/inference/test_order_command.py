@@ -9,15 +9,18 @@ from doob_jax import orientation
 from doob_jax.data.annotations import read_annotations
 from doob_jax.data.images import read_map, write_png
 from doob_jax.data.labels.masks import from_masks
+from doob_jax.inference.predictor import Predictor
 from tests.helpers import doob, listing
-from tests.inference.test_depth_order import COLOURS, IDS
+from tests.inference.test_depth_order import COLOURS, FOUND, IDS
 
 STACK = np.stack([card == IDS for card in (2, 3, 1)])
 CORNERS = {2: (80, 55), 3: (20, 20), 1: (140, 90)}
 
 
 @pytest.fixture
-def photo(tmp_path):
+def photo(tmp_path, monkeypatch):
+    """The cards, for which a faultless network stands in."""
+    monkeypatch.setattr(Predictor, "_resized", lambda self, image: (FOUND.boundary, *FOUND[:2]))
     (tmp_path / "photos").mkdir()
     write_png(tmp_path / "photos/cards.png", COLOURS[IDS])
     return tmp_path / "photos/cards.png"

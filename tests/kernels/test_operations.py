@@ -22,8 +22,9 @@ def need_kernels():
 def method(request, monkeypatch):
     if request.param == "kernels":
         need_kernels()
-    else:  # as on an accelerator, where narrow layers are folded
-        monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    else:  # with narrow layers folded, and so both of its ways
+        monkeypatch.setenv("DOOB_CPU_KERNELS", "0")
+        monkeypatch.setenv("DOOB_FOLD", "1")
 
 
 def noise(*shape, seed=0):

@@ -9,6 +9,7 @@ import pytest
 from doob_jax import orientation
 from doob_jax.data.annotations import Annotation
 from doob_jax.datasets.augment import Augmentation, SoftLabels, random_crop
+from doob_jax.datasets.drawings import make_drawing
 from doob_jax.datasets.examples import Example
 from doob_jax.datasets.pipeline import Layout, TrainingSet, annotated_items, batches
 from doob_jax.datasets.scenes import Scenes
@@ -114,3 +115,23 @@ def test_threads_stand_in_for_workers_whose_batches_would_not_fit_shared_memory(
     monkeypatch.setattr("shutil.disk_usage", lambda path: types.SimpleNamespace(free=64 << 20))
     monkeypatch.delattr("grain.IterDataset.mp_prefetch")
     np.testing.assert_equal(list(batches(scenes, layout, 0, 2, workers=4)), expected)
+
+
+def test_consensus_is_the_annotators_mean_and_its_arrows_shorten_where_they_disagree():
+    lines = np.zeros((2, 16, 16), bool)
+    lines[:, 4], lines[0, 8], lines[:, 12] = True, True, True
+    thetas = np.zeros((2, 16, 16), np.float32)
+    thetas[1, 12] = np.pi
+    example = Example("a", np.zeros((16, 16, 3), np.uint8), [*map(Annotation, lines, thetas)])
+    items = annotated_items([example], [(0, 0), (0, 1)], consensus=True)
+    crop = TrainingSet(items, Augmentation(16)).crops()[0]
+    assert len(items) == 1 and crop.boundary[[4, 8, 12, 13], 5].tolist() == [1, 0.5, 1, 0]
+    assert crop.length[[4, 8, 12], 5] == pytest.approx([1, 1, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_drawings_boundaries_are_where_its_colour_changes(seed):
+    _, image, ((boundary, theta),) = make_drawing(seed)
+    steps = cv2.morphologyEx(cv2.medianBlur(image, 3), cv2.MORPH_GRADIENT, np.ones((3, 3))).max(2)
+    assert np.median(steps[boundary]) > 3 * np.median(steps) + 10
+    assert np.isfinite(theta).all() and np.array_equal(image, make_drawing(seed).image)

@@ -25,7 +25,8 @@ enable_x64 = _SWITCHES.enable_x64
 
 MIN_PIXELS = 1 << 14
 MIN_TRUTHS = 1 << 9
-MIN_PREDS = 1 << 11
+# Sparse truth is padded to what is usual in an image of its size, up to that of a BSDS image.
+PIXELS_A_TRUTH, USUAL_TRUTHS = 48, 1 << 12
 # Thresholds × entries of `Tables.preds` that are solved at once. A batch steps until its slowest
 # member is done, which on a CPU only costs time and memory.
 MAX_BATCH = 1 << 30
@@ -67,10 +68,11 @@ def _lay_out(problem: Problem, kept: np.ndarray) -> Layout:
     graphs = list(link(problem, pixels))
     degrees = [np.diff(graph.start[graph.truths :]) for graph in graphs]
     rows = len(graphs) if len(graphs) < 3 else _bucket(len(graphs), 3)
-    truths = _bucket(max(graph.truths for graph in graphs), MIN_TRUTHS)
-    preds = _bucket(max(map(len, degrees)) + 1, max(2 * truths, MIN_PREDS))
+    usual = _bucket(min(len(problem.strength) // PIXELS_A_TRUTH, USUAL_TRUTHS), MIN_TRUTHS)
+    truths = _bucket(max(graph.truths for graph in graphs), usual)
+    preds = _bucket(max(map(len, degrees)) + 1, 4 * truths)
     width = _bucket(len(problem.offsets) + 1, 64)
-    depth = _bucket(max(degree.max(initial=0) for degree in degrees) + 1, 48)
+    depth = _bucket(max(degree.max(initial=0) for degree in degrees) + 1, 64)
     if width * max(2 * problem.reward + 2, truths + 1) >= 2**31:
         raise UserError("too large for the device matcher's 32-bit arithmetic; use the host's")
 
