@@ -11,7 +11,14 @@ import transformers
 
 from benchmarks import measure
 from benchmarks.measure import Row
-from benchmarks.networks import DTYPE, PEER_DEVICE, PEER_DTYPE, side_by_side, wait_for_peer
+from benchmarks.networks import (
+    DTYPE,
+    PEER_DEVICE,
+    PEER_DTYPE,
+    Compiler,
+    side_by_side,
+    wait_for_peer,
+)
 from doob_jax.models.dinov2 import load_dinov2
 from doob_jax.models.hiera import load_hiera
 
@@ -23,8 +30,8 @@ def rows(name: str, ours: tuple[Any, Any], theirs: Any, size: tuple[int, int]) -
     pixels = torch.from_numpy(images).permute(0, 3, 1, 2).to(PEER_DEVICE, PEER_DTYPE)
     theirs = theirs.eval().to(PEER_DEVICE, PEER_DTYPE)
 
-    def peer(mode: str | None) -> Callable[[], None]:
-        model = torch.compile(theirs, mode=mode) if mode else theirs
+    def peer(compiler: Compiler | None) -> Callable[[], None]:
+        model = compiler(theirs) if compiler else theirs
 
         @torch.inference_mode()
         def call() -> None:

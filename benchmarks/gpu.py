@@ -14,6 +14,7 @@ STEPS = ("check", "update", "forward", "matcher", "input", "tables")
 _TINY = (
     *("train.steps=1", "train.batch_size=1", "train.accumulate=1", "train.pretrained="),
     *("data.augment.crop=32", "data.validation=0", "model.area=1024", "eval.limit=1"),
+    "optimiser.learning_rate=1e-12",  # statistics of so few pixels give huge gradients
 )
 
 
@@ -34,8 +35,8 @@ def input_wait(source: Path) -> list[Row]:
     keys = _TINY if IS_REHEARSAL else ("train.steps=300", "train.log_every=100", "eval.limit=1")
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "doob_jax.main", "--config=bsds", f"--workdir={folder}"]
-        keys = (*keys, f"data.source={source}", "eval.test=False")
-        run = subprocess.run([*command, *_as_overrides(keys)], stderr=subprocess.PIPE, text=True)
+        command += _as_overrides((*keys, f"data.source={source}", "eval.test=False"))
+        run = subprocess.run(command, capture_output=True, text=True)
     print(run.stderr, file=sys.stderr)
     run.check_returncode()
     share = re.findall(r"input_wait=(\d+)%", run.stderr)[-1]

@@ -21,7 +21,7 @@ MAX_PIXELS = 4096 * 2304  # a frame; the pipeline holds about 40 of them
 DEFAULT_RATE = Fraction(25)
 SOUND_RATE = 48_000
 _LOCAL_ONLY = {"protocol_whitelist": "file"}  # a playlist must not send FFmpeg to the network
-# Tags need not be UTF-8. PyAV 19, which Python 3.11 cannot have, allows that unasked.
+# Tags need not be UTF-8. PyAV 19 allows that unasked.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__[:2]) < 19 else {}
 _END_SLACK = 1.5  # frames by which a whole file may end before its stated duration
 _LONGEST_GAP = 10  # seconds between a transport stream's frames, past which players skip ahead
@@ -192,7 +192,7 @@ def _whole_frames(
         if packet.size and time is not None and packet.time_base:
             start = min(start, float(time * packet.time_base))
             end = max(end or 0.0, float((time + (packet.duration or 0)) * packet.time_base))
-        if packet.stream.index != stream.index:
+        if packet.stream is not stream:
             continue
         if not packet.size and suspect:  # the file ends within a frame
             yield from stream.decode(None)

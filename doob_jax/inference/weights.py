@@ -56,5 +56,5 @@ def load_model(name_or_path: str | os.PathLike[str]) -> Model:
     path = container.locate(name_or_path, container.IMAGE)
     header, tensors = container.read_weights(path, container.IMAGE)
     with reading(path):
-        fields = header["architecture"] | {"widths": tuple(header["architecture"]["widths"])}
-        return Model(Architecture(**fields), from_tensors(tensors), header["threshold"])
+        architecture = Architecture.of(header["architecture"])
+        return Model(architecture, from_tensors(tensors), header["threshold"])

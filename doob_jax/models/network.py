@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
@@ -47,6 +48,11 @@ class Architecture:
     dropout: float = 0.0
     heads: int = 1  # or 2 boundary outputs, which data sets of different kinds can each train
     blend: float = 0.0  # the second one's share of the logits
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Architecture":
+        """Returns the one whose fields were stored as JSON."""
+        return cls(**{**fields, "widths": tuple(fields["widths"])})
 
     def build(self, dtype: DTypeLike = jnp.float32) -> nn.Module:
         """Returns the trainable module, which computes in `dtype`."""

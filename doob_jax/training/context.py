@@ -35,6 +35,12 @@ def _rounded(encoder: ContextEncoder, image: np.ndarray) -> dict[str, jax.Array]
     return stored
 
 
+def hastened(encoder: ContextEncoder) -> ContextEncoder:
+    """Returns it in bfloat16 where the CPU has that: much faster, and about as exact as 8 bits."""
+    has_it = jax.default_backend() == "cpu" and "+avx512bf16" in get_host_cpu_features()
+    return encoder.astype(jnp.bfloat16) if has_it else encoder
+
+
 def with_cached_context(
     batches: Iterator[Batch], encoder: ContextEncoder, folder: Path, limit_bytes: float
 ) -> Generator[dict[str, Any]]:
@@ -43,8 +49,7 @@ def with_cached_context(
     It is kept in `folder`, in 8 bits. Past `limit_bytes` it is worked out every time, with the
     same result.
     """
-    if "+avx512bf16" in get_host_cpu_features():  # much faster, and about as exact as the cache
-        encoder = encoder.astype(jnp.bfloat16)
+    encoder = hastened(encoder)
     folder = folder / digest((*encoder.strides, *jax.tree.leaves(encoder)))
     used = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
     for batch in batches:

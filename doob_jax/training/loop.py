@@ -17,6 +17,7 @@ from ml_collections import ConfigDict
 
 from doob_jax.errors import UserError
 from doob_jax.inference.predictor import Predictor
+from doob_jax.inference.weights import load_model
 from doob_jax.models.network import Network, Variables
 from doob_jax.training import devices, results, start
 from doob_jax.training.checkpoints import Checkpoints
@@ -26,7 +27,7 @@ from doob_jax.training.monitor import Monitor
 from doob_jax.training.objective import Objective
 from doob_jax.training.optimiser import Recipe
 from doob_jax.training.rules import check_values
-from doob_jax.training.run_directory import CACHE, CHECKPOINTS, RunDirectory
+from doob_jax.training.run_directory import CACHE, CHECKPOINTS, RunDirectory, saved_steps
 from doob_jax.training.scoring import draw, score
 from doob_jax.training.sources import Sources
 from doob_jax.training.splits import Part
@@ -35,6 +36,7 @@ from doob_jax.training.stopping import EXIT_STATUS, StopRequest
 
 CHECKPOINT_SECONDS = 300
 _RELATED = "data.related images kept together"  # a run of format 1 resumes on the split that it had
+_BEGAN_AS = "train.init architecture"
 
 
 def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
@@ -54,8 +56,13 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
 
         keys = {key: value for key, value in config.model.items() if value is not None}
         dtype = devices.compute_dtype(train.dtype)
+        replaced = None
         if train.init:
-            network = start.stored_network(keys, train.init, dtype)
+            if saved_steps(workdir / CHECKPOINTS):
+                replaced = start.resumed_model(train.init, run.earlier.get(_BEGAN_AS))
+            stored = replaced or load_model(train.init)
+            record[_BEGAN_AS] = dataclasses.asdict(stored.architecture)
+            network = start.stored_network(keys, stored, train.init, dtype)
         else:
             network = start.fresh_network(keys, train.pretrained, train.seed, dtype)
         if not run.earlier:
@@ -81,7 +88,7 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
             result = finished.validate(splits.validation)
             pictures = draw(finished.predictor, splits.validation.examples, result.best_threshold)
             monitor.validated(train.steps, result, pictures)
-            if train.init:
+            if train.init and not replaced:
                 finished.validate_start(train.init, splits.validation)
         if config.eval.test and splits.test.ids:
             finished.test(splits.test)

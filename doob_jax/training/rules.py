@@ -45,6 +45,8 @@ def check_ranges(config: Mapping[str, Any]) -> None:
             raise UserError(f"{key} is {value}; it cannot be negative")
         if key.endswith(".blend") and value is not None and value > 1:
             raise UserError(f"{key} is {value}; it must lie from 0 to 1")
+        if key.endswith(".scales") and min(value, default=0) < 1:
+            raise UserError(f"{key} is {value}; give one or more scales of at least 1")
         if key.endswith(".taught") and value and not config["train.teacher"]:
             raise UserError(f"{key} needs a train.teacher")
 

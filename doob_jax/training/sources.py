@@ -54,7 +54,9 @@ class Sources:
         ) -> Ingredient:
             if is_taught:
                 with devices.main_host_first():
-                    items = teacher.taught_items(teacher_name, splits, photos, cache, network.dtype)
+                    items = teacher.taught_items(
+                        teacher_name, splits, photos, keys.scales, cache, network.dtype
+                    )
             else:
                 items = annotated_items(splits.train, splits.labelled, data.consensus)
             blend = architecture.blend if keys.blend is None else keys.blend

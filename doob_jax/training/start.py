@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from doob_jax.errors import UserError
 from doob_jax.inference.weights import load_model
@@ -15,6 +16,11 @@ from doob_jax.models.pretrained import load_encoder
 ADJUSTABLE = (
     *("area", "blend", "budget", "context_stride", "dropout", "mirror", "pyramid_stride"),
     "smoothing",
+)
+# Runs of format 1 do not record what train.init was. The shipped models were these.
+_FAST_1 = Architecture("fusion", 320 * 480)
+_BEST_1 = dataclasses.replace(
+    _FAST_1, widths=(32, 64, 96), context="facebook/dinov2-base", smoothing=0.7, dropout=0.3
 )
 
 
@@ -30,9 +36,17 @@ def fresh_network(keys: Mapping[str, Any], pretrained: str, seed: int, dtype: An
     return Network(jax.device_put(variables), encoder, architecture, dtype)
 
 
-def stored_network(keys: Mapping[str, Any], init: str, dtype: Any) -> Network:
+def resumed_model(init: str, recorded: Mapping[str, Any] | None) -> Model | None:
+    """Returns a model for a run's checkpoint to fill, if `init` is no longer what it began with."""
+    then = Architecture.of(recorded) if recorded else {"best": _BEST_1, "fast": _FAST_1}.get(init)
+    if not then or then == load_model(init).architecture:
+        return None
+    encoder = load_context(then, jnp.float32, is_trained=True)
+    return Model(then, initialise(then.build(), encoder, 0))
+
+
+def stored_network(keys: Mapping[str, Any], stored: Model, init: str, dtype: Any) -> Network:
     """Returns a trained network to fine-tune, which the architecture keys must not contradict."""
-    stored = load_model(init)
     clashes = [
         f"model.{key}={value!r} where it has {getattr(stored.architecture, key)!r}"
         for key, value in keys.items()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -23,7 +24,7 @@ from doob_jax.inference.predictor import Predictor
 from doob_jax.inference.weights import load_model
 from doob_jax.models.network import Network
 from doob_jax.outputs import write_bytes
-from doob_jax.training.context import digest
+from doob_jax.training.context import digest, hastened
 from doob_jax.training.splits import Splits
 
 LABEL_LEVELS = 1 << 14  # labels are stored as int16 multiples of 1 / this
@@ -40,24 +41,41 @@ def unlabelled_photos(folder: str, splits: Splits) -> tuple[list[Path], str]:
 
 
 def taught_items(
-    teacher: str, splits: Splits, photos: list[Path], folder: Path, dtype: DTypeLike
+    teacher: str,
+    splits: Splits,
+    photos: list[Path],
+    scales: Sequence[float],
+    folder: Path,
+    dtype: DTypeLike,
 ) -> grain.MapDataset:
-    """Returns an `Item` for each training image and photo, at the size that the teacher sees it.
+    """Returns an `Item` for each training image or photo and each scale, as the teacher sees it.
 
-    The labels are kept in `folder`, and those that are already there are not made again.
+    At scale 2 it sees a part that is half as wide and high. The labels are kept in `folder`, and
+    those that are already there are not made again.
     """
     model = load_model(teacher)
-    architecture = dataclasses.replace(model.architecture, mirror=True)  # for steadier labels
-    predictor = Predictor(Network.create(model._replace(architecture=architecture), dtype))
+    architecture = dataclasses.replace(model.architecture, budget=0)
+    network = Network.create(model._replace(architecture=architecture), dtype)
+    encoder = network.encoder and hastened(network.encoder)
+    predictor = Predictor(dataclasses.replace(network, encoder=encoder))
     folder /= digest([np.array(repr(architecture)), *jax.tree.leaves(model.variables)])
     indices = sorted({index for index, _ in splits.labelled})
-    images = itertools.chain((splits.train[i].image for i in indices), map(read_image, photos))
+    every = itertools.chain((splits.train[i].image for i in indices), map(read_image, photos))
+    images = tqdm(every, "teacher", len(indices) + len(photos), leave=False)
     paths = []
-    for image in tqdm(images, "teacher", len(indices) + len(photos), leave=False):
-        paths.append(folder / f"{digest([np.array(image.shape), image])}.safetensors")
-        if not paths[-1].exists():
-            write_bytes(paths[-1], _label(predictor, image))
+    for number, image in enumerate(images):
+        rng = np.random.default_rng(number)
+        for part in (_part(image, scale, rng) for scale in scales):
+            paths.append(folder / f"{digest([np.array(part.shape), part])}.safetensors")
+            if not paths[-1].exists():
+                write_bytes(paths[-1], _label(predictor, part))
     return grain.MapDataset.source(paths).map_with_index(_read)
+
+
+def _part(image: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+    size = np.ceil(np.divide(image.shape[:2], scale)).astype(int)
+    top, left = rng.integers(image.shape[:2] - size, endpoint=True)
+    return image[top : top + size[0], left : left + size[1]]
 
 
 def _label(predictor: Predictor, image: np.ndarray) -> bytes:

@@ -195,4 +195,4 @@ def test_demo_needs_no_arguments(tmp_path, monkeypatch, capsys):
     (contours,) = Path("doob_demo/contours").glob("*.json")
     assert json.loads(contours.read_text())["contours"]
     assert f"doob_demo/{contours.stem}.png" in capsys.readouterr().out
-    assert len(listing("doob_demo")) == 6
+    assert len(listing("doob_demo")) == 9

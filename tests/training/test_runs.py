@@ -17,6 +17,7 @@ from doob_jax import main
 from doob_jax.data.annotations import write_annotations
 from doob_jax.data.images import write_png
 from doob_jax.data.labels.masks import from_masks
+from doob_jax.data.weights import shipped_file
 from doob_jax.datasets.scenes import make_scene
 from doob_jax.errors import UserError
 from doob_jax.evaluation import Evaluator
@@ -240,6 +241,14 @@ def test_fine_tuning_starts_from_the_model(finished, tmp_path, capsys):
         train(tmp_path / "other", f"train.init={finished}", "model.widths=(4, 4)")
 
 
+def test_a_run_resumes_after_its_starting_model_is_replaced(finished, tmp_path):
+    init = shutil.copy(finished / "model.safetensors", tmp_path / "init.safetensors")
+    keys = f"train.init={init}", "eval.test=False"
+    weights = train(tmp_path / "run", *keys)
+    shutil.copy(shipped_file("fast"), init)
+    assert train(tmp_path / "run", *keys) == weights
+
+
 def test_cached_context_and_teacher_give_the_uncached_weights(finished, tmp_path):
     write_png(tmp_path / "photos" / "photo.png", make_scene(5000).image)
     overrides = [
@@ -249,6 +258,7 @@ def test_cached_context_and_teacher_give_the_uncached_weights(finished, tmp_path
         f"data.unlabelled={tmp_path / 'photos'}",
         "data.validation=0.996",  # so that few images train, and their crops repeat
         "data.views=1",
+        "data.scales=(1, 2)",
     ]
     cached = train(tmp_path / "cached", *overrides)
     assert cached == train(tmp_path / "uncached", *overrides, "train.cache_gb=0")

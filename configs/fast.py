@@ -1,0 +1,22 @@
+"""The shipped `fast`: a ResNet-18 with a light decoder, distilled from `best`.
+
+    doob train --config fast --config.data.source=OWNERSHIP --config.data.unlabelled=PHOTOS \
+        --config.data.mixture.scenes.source=SCENES
+
+docs/model-card.md says what the folders hold, and has the scores.
+"""
+
+from ml_collections import ConfigDict
+
+from doob_jax.training.config import add_to_mixture, load_config
+
+
+def get_config() -> ConfigDict:
+    config = load_config("bsds_fast")
+    config.data.scales = (1.0, 1.4, 2.0)
+    config.data.augment.zoom = (0.75, 1.4)
+    add_to_mixture(config, "scenes", taught=True, weight=0.7)
+    add_to_mixture(config, "drawings", name="drawings", taught=True, weight=0.04)
+    config.model.budget = 1_000_000
+    config.train.update(steps=8000, validate_every=1000)
+    return config
