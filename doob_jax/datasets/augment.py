@@ -116,7 +116,7 @@ def _warp_soft(labels: SoftLabels, affine: np.ndarray, side: int) -> tuple[np.nd
     )
     x, y = cv2.split(arrows)
     theta = orientation.transform(orientation.from_tangent(x, y), affine[:, :2])
-    return boundary, theta, cv2.magnitude(x, y)
+    return boundary, theta, np.sqrt(x * x + y * y)  # OpenCV's rounding varies with the address
 
 
 def _random_affine(

@@ -35,9 +35,9 @@ def _errors(grey: np.ndarray, link: Link) -> list[np.ndarray]:
     """Returns the mismatch under each flow that is tried, and that of the round trip."""
     grid = destinations(np.zeros_like(link.there))
     tried = [cv2.add(grid, flow) for flow in _shifted(link.there)]
-    trip = cv2.magnitude(*cv2.split(link.there + sample(link.back, tried[0])))
+    x, y = cv2.split(link.there + sample(link.back, tried[0]))
     mismatches = [cv2.absdiff(grey, sample(link.grey, points)) for points in tried]
-    return [*mismatches, cv2.convertScaleAbs(trip, alpha=_LEVELS)]
+    return [*mismatches, cv2.convertScaleAbs(np.sqrt(x * x + y * y), alpha=_LEVELS)]
 
 
 def _shifted(flow: np.ndarray) -> list[np.ndarray]:
