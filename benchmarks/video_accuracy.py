@@ -30,7 +30,7 @@ def pan(example: Example, speed: int) -> tuple[list[np.ndarray], list[Annotation
     frames = [np.rint(rng.normal(each, NOISE)).clip(0, 255).astype(np.uint8) for each in parts]
     return frames, [
         Annotation(boundary[:, -width:], None if theta is None else theta[:, -width:])
-        for boundary, theta, _ in example.annotations
+        for boundary, theta in example.annotations
     ]
 
 
