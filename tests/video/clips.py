@@ -6,7 +6,6 @@ import numpy as np
 
 from doob_jax import orientation
 from doob_jax.data.images import write_png
-from doob_jax.training.config import load_config
 
 SHAPE = (64, 96)
 
@@ -77,6 +76,8 @@ def colourful_is_nearer(rgb):
 
 def motion_config(source, *keys):
     """Returns a quick config of the default method."""
+    from doob_jax.training.config import load_config  # the Colab test starts without its packages
+
     keys = (
         f"data.source={source}",
         "data.crop=48",
