@@ -1,12 +1,11 @@
-"""The shipped `best` and `benchmark`: a decoder on frozen Hiera and DINOv2 features.
+"""A model for real photos: a decoder on frozen Hiera and DINOv2 features.
 
     doob train --config best --config.data.source=OWNERSHIP \
         --config.data.mixture.drawn.source=DIR --config.data.mixture.panoptic.source=DIR \
         --config.data.mixture.scenes.source=DIR
 
 Each DIR is a `folder` data set: BSDS500's segmentations, COCO's panoptic masks, and rendered
-scenes. docs/model-card.md makes them, and has the scores. The first output learns what people
-draw, and the second where depth jumps.
+scenes. The first output learns what people draw, and the second where depth jumps.
 """
 
 from ml_collections import ConfigDict

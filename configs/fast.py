@@ -1,9 +1,9 @@
-"""The shipped `fast`: a ResNet-18 with a light decoder, distilled from `best`.
+"""A ResNet-18 with a light decoder, distilled from `best` on photos and scenes.
 
     doob train --config fast --config.data.source=OWNERSHIP --config.data.unlabelled=PHOTOS \
         --config.data.mixture.scenes.source=SCENES
 
-docs/model-card.md says what the folders hold, and has the scores.
+PHOTOS is any folder of photos, and SCENES is from `doob render`.
 """
 
 from ml_collections import ConfigDict

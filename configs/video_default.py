@@ -1,9 +1,9 @@
-"""The video model that ships: a small network that corrects `fast` by what motion shows.
+"""The motion method: a small network that corrects `fast` by what motion shows.
 
     doob train --config video_default --config.data.source=CLIPS --config.data.photos=PHOTOS \
         --config.data.second_source=CAMVID --config.data.third_source=DAVIS
 
-CLIPS come from `doob render --frames`. docs/video.md has the whole command, and the scores.
+CLIPS come from `doob render --frames`. docs/video.md says what each kind of data teaches.
 """
 
 import dataclasses
