@@ -58,9 +58,10 @@ def train_and_evaluate(config: ConfigDict, workdir: Path) -> None:
         dtype = devices.compute_dtype(train.dtype)
         replaced = None
         if train.init:
+            stored = load_model(train.init)
             if saved_steps(workdir / CHECKPOINTS):
-                replaced = start.resumed_model(train.init, run.earlier.get(_BEGAN_AS))
-            stored = replaced or load_model(train.init)
+                replaced = start.resumed_model(stored, train.init, run.earlier.get(_BEGAN_AS))
+            stored = replaced or stored
             record[_BEGAN_AS] = dataclasses.asdict(stored.architecture)
             network = start.stored_network(keys, stored, train.init, dtype)
         else:

@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 
 from doob_jax.errors import UserError
-from doob_jax.inference.weights import load_model
 from doob_jax.models.network import Architecture, Model, Network, initialise, load_context
 from doob_jax.models.pretrained import load_encoder
 
@@ -36,10 +35,10 @@ def fresh_network(keys: Mapping[str, Any], pretrained: str, seed: int, dtype: An
     return Network(jax.device_put(variables), encoder, architecture, dtype)
 
 
-def resumed_model(init: str, recorded: Mapping[str, Any] | None) -> Model | None:
-    """Returns a model for a run's checkpoint to fill, if `init` is no longer what it began with."""
+def resumed_model(stored: Model, init: str, recorded: Mapping[str, Any] | None) -> Model | None:
+    """Returns a model for a run's checkpoint to fill, if `stored` is not what it began with."""
     then = Architecture.of(recorded) if recorded else {"best": _BEST_1, "fast": _FAST_1}.get(init)
-    if not then or then == load_model(init).architecture:
+    if not then or then == stored.architecture:
         return None
     encoder = load_context(then, jnp.float32, is_trained=True)
     return Model(then, initialise(then.build(), encoder, 0))

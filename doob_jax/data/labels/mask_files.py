@@ -24,23 +24,18 @@ def mask_jobs(
     inputs: Sequence[Path], options: MaskOptions
 ) -> tuple[list[Job[Instances]], list[str]]:
     """Returns a job for each image that files and folders describe, and why any is unusable."""
-
-    def job_of(path: Path) -> Job[Instances]:
-        name = path.absolute().name if path.is_dir() else path.stem
-        return Job(name, path, functools.partial(stacks.from_file, path, options))
-
     folders = {each: _stack_folders(each) for each in inputs}
     named = {each for each in inputs if not folders[each]}
     paths = gather_files(
         (each for each in inputs if each in named), MAP_SUFFIXES | {".json", ".npz"}
     )
     pictures = [path for path in paths if path.suffix.lower() != ".json"]
-    jobs = [job_of(folder) for each in folders.values() for folder in each]
+    jobs = [job_of(folder, options) for each in folders.values() for folder in each]
     failures = []
     described = set()  # folders with COCO or LabelMe files, where pictures are photos and not masks
     for path in (path for path in paths if path.suffix.lower() == ".json"):
         try:
-            found = _jobs_in(path, job_of(path), is_named=path in named)
+            found = _jobs_in(path, job_of(path, options), is_named=path in named)
         except UserError as error:
             failures.append(str(error))
             described.add(path.parent)
@@ -53,7 +48,7 @@ def mask_jobs(
         """COCO describes a folder of panoptic pictures in a JSON file of the same name."""
         path = folder.absolute().parent / f"{folder.absolute().name}.json"
         found = (
-            _jobs_in(path, job_of(path), is_named=False)
+            _jobs_in(path, job_of(path, options), is_named=False)
             if path.is_file() and "panoptic" in path.name.lower()
             else []
         )
@@ -62,10 +57,16 @@ def mask_jobs(
     for path in without_photos(pictures, named):
         better = path.with_stem(_CITYSCAPES_EXTRA.sub(r"\1_instanceIds", path.stem))
         if path in named or not (path.parent in described or (better != path and better.exists())):
-            jobs.append(panoptic_jobs(path.parent).get(path.name) or job_of(path))
+            jobs.append(panoptic_jobs(path.parent).get(path.name) or job_of(path, options))
     if not jobs and not failures:
         raise UserError(f"{inputs[0]}: holds no label picture, COCO file or LabelMe file")
     return jobs, failures
+
+
+def job_of(path: Path, options: MaskOptions) -> Job[Instances]:
+    """Returns the job of one image's masks: a file, or a folder with a picture for each."""
+    name = path.absolute().name if path.is_dir() else path.stem
+    return Job(name, path, functools.partial(stacks.from_file, path, options))
 
 
 def labelling(job: Job[Instances], options: MaskOptions) -> Job[Annotation]:

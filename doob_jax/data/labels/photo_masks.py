@@ -1,15 +1,13 @@
 """Finding the masks of the photos that a user names."""
 
-import functools
 import logging
 from pathlib import Path
 
 from doob_jax.data.files import list_files
 from doob_jax.data.images import IMAGE_SUFFIXES, MAP_SUFFIXES
-from doob_jax.data.labels import stacks
 from doob_jax.data.labels.instances import Instances
 from doob_jax.data.labels.jobs import Job, fits, with_photos
-from doob_jax.data.labels.mask_files import mask_jobs
+from doob_jax.data.labels.mask_files import job_of, mask_jobs
 from doob_jax.data.labels.options import MaskOptions
 from doob_jax.errors import UserError
 
@@ -22,12 +20,10 @@ def masks_of(
         if not path.exists():
             raise UserError(f"{path}: no such file or folder")
     photos = list_files(images, IMAGE_SUFFIXES) if images.is_dir() else [images]
-
-    def of_folder(folder: Path) -> Job[Instances]:
-        return Job(folder.name, folder, functools.partial(stacks.from_file, folder, options))
-
     found = {
-        photo: of_folder(folder) for photo in photos if (folder := masks / photo.stem).is_dir()
+        photo: job_of(folder, options)
+        for photo in photos
+        if (folder := masks / photo.stem).is_dir()
     }
     if found:
         failures: list[str] = []
@@ -42,7 +38,7 @@ def masks_of(
             found = {images: own[0]}
         elif jobs and all(job.source.suffix.lower() in MAP_SUFFIXES for job in jobs):
             _refuse_others_masks(jobs, images)
-            found = {images: of_folder(jobs[0].source.parent)}
+            found = {images: job_of(jobs[0].source.parent, options)}
     if not found and not failures:
         raise UserError(f"{masks}: no masks there are named for {images}")
     sources = {job.source for job in found.values()}
