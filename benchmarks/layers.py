@@ -39,8 +39,9 @@ def painted(contours: Iterable[Contour], shape: tuple[int, ...]) -> tuple[np.nda
     """Returns contours as a map of 0 and 1, and their θ."""
     marks, theta = np.zeros((2, *shape), np.float32)
     for points, _, _ in contours:
+        points = cv2.resize(points, None, fx=1, fy=2)  # neighbours may be over a pixel apart
         x, y = np.rint(points).astype(int).clip(0, np.array(shape[::-1]) - 1).T
-        steps = cv2.blur(np.gradient(points, axis=0), (1, 5))
+        steps = cv2.blur(np.gradient(points, axis=0), (1, 9))
         marks[y, x], theta[y, x] = 1, orientation.from_tangent(*steps.T)
     return marks, theta
 
