@@ -1,7 +1,8 @@
 """Moves a contour that was found in a small copy of a photo onto the photo's own edge."""
 
-import numba
 import numpy as np
+
+from doob_jax.compilation import compiled
 
 _REACH = 1.3  # how far a contour may move, in pixels of the small copy
 _SPACING = 2.0  # pixels between its points
@@ -10,15 +11,18 @@ _STIFFNESS = 0.12  # the cost of a step sideways by one pixel, in units of the u
 _FAINT = 6.0  # levels; below this contrast, the photo has little say
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def snap(points: np.ndarray, photo: np.ndarray, scale: float) -> np.ndarray:
-    """Returns a smooth polyline [N, 2] of (x, y), resampled and moved along its normals.
+    """Returns a chain's points [N, 2] of (x, y) smoothed, resampled and moved along its normals.
 
     Its path is the one that gathers most contrast in RGB `photo` with least wavering. `scale` is
     how many of the photo's pixels one of the small copy's spans.
     """
     if len(points) < 2:
         return points
+    points = points.copy()
+    for _ in range(3):  # take out the small copy's staircase
+        points[1:-1] = (points[:-2] + 2 * points[1:-1] + points[2:]) / 4
     walked = np.zeros(len(points))
     walked[1:] = np.cumsum(np.hypot(points[1:, 0] - points[:-1, 0], points[1:, 1] - points[:-1, 1]))
     places = np.linspace(0, walked[-1], int(walked[-1] / _SPACING) + 2)
@@ -45,7 +49,7 @@ def snap(points: np.ndarray, photo: np.ndarray, scale: float) -> np.ndarray:
     return np.stack((x + offsets * normals[:, 0], y + offsets * normals[:, 1]), 1)
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _sample(photo: np.ndarray, x: float, y: float, colour: np.ndarray) -> None:
     height, width, _ = photo.shape
     x, y = min(max(x, 0.0), width - 1.0), min(max(y, 0.0), height - 1.0)
@@ -58,7 +62,7 @@ def _sample(photo: np.ndarray, x: float, y: float, colour: np.ndarray) -> None:
         )
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _best_path(gains: np.ndarray) -> np.ndarray:
     """Returns a column for each row of `gains`, by dynamic programming, lightly smoothed."""
     count, choices = gains.shape

@@ -61,7 +61,8 @@ def test_photos_side_by_side_get_the_boundaries_that_they_get_alone():
 def test_a_contour_moves_onto_the_edge_and_into_its_corner():
     photo = np.zeros((200, 200, 3), np.uint8)
     photo[100:, 100:] = (40, 90, 200)
-    rounded = np.float64([(103, 190), (103, 110), (105, 105), (110, 103), (190, 103)])
+    side = np.array([(102.5, y) for y in np.arange(186.5, 103, -6)])
+    rounded = np.r_[side, side[::-1, ::-1]]
     x, y = snap(rounded, photo, 6.0).T
     assert np.percentile(abs(np.minimum(x, y) - 99.5), 95) < 1
     assert np.hypot(x - 99.5, y - 99.5).min() < 2

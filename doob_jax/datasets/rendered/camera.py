@@ -3,9 +3,9 @@
 from typing import NamedTuple, Self
 
 import cv2
-import numba
 import numpy as np
 
+from doob_jax.compilation import compiled
 from doob_jax.datasets.rendered.materials import GAMMA
 from doob_jax.datasets.rendered.meshes import unit
 from doob_jax.datasets.rendered.tracing import Traced
@@ -93,7 +93,7 @@ class Developer:
         ].tobytes()
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled
 def _soften(
     light: np.ndarray, position: np.ndarray, normal: np.ndarray, depth: np.ndarray
 ) -> np.ndarray:
