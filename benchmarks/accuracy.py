@@ -19,6 +19,7 @@ from doob_jax.inference.prediction import Prediction
 from doob_jax.inference.predictor import Predictor
 
 WIDE = 10  # photos in a panorama
+NARROW = 5  # pixels
 Case = tuple[Prediction, list[Annotation]]
 
 
@@ -52,16 +53,22 @@ def panoramas(predictor: Predictor, folder: Path, split: str) -> tuple[float, fl
     return occlusion_ods(alone), occlusion_ods(together)
 
 
-def wrong_sides(predictor: Predictor, folder: Path) -> float:
-    """Returns the share of found outlines with the object behind, in each video's end frames."""
-    wrong = []
+def wrong_sides(predictor: Predictor, folder: Path) -> tuple[float, float]:
+    """Returns the share of found outlines with the object behind, in each video's end frames.
+
+    The second share leaves out strings and gaps so narrow that their two sides run together.
+    """
+    wrong, is_wide = [], []
     for clip in find_clips(folder):
-        for photo, mask in clip.frames[0], clip.frames[-1]:
-            found, (outline, theta) = predictor(photo), from_masks(read_mask(mask))
+        for photo, path in clip.frames[0], clip.frames[-1]:
+            found, (outline, theta) = predictor(photo), from_masks(mask := read_mask(path))
             assert theta is not None
             shown = regions.grown(found.thin >= predictor.threshold, regions.slack(outline.shape))
             wrong.append(~orientation.agree(found.orientation, theta)[outline & shown])
-    return float(np.concatenate(wrong).mean())
+            inside, outside = (regions.wide_parts(part, NARROW) for part in (mask > 0, mask == 0))
+            is_wide.append((inside & regions.grown(outside, 1.5))[outline & shown])
+    everywhere = np.concatenate(wrong)
+    return float(everywhere.mean()), float(everywhere[np.concatenate(is_wide)].mean())
 
 
 def main() -> None:
@@ -76,7 +83,8 @@ def main() -> None:
         print(f"Middlebury, {size}: occlusion ODS {score:.3f}", flush=True)
     alone, joined = panoramas(predictor, args.data / "bsds_ownership", args.split)
     print(f"BSDS photos: occlusion ODS {alone:.3f} alone, {joined:.3f} joined {WIDE} wide")
-    print(f"DAVIS outlines: the wrong side on {wrong_sides(predictor, args.data / 'davis'):.1%}")
+    everywhere, wide = wrong_sides(predictor, args.data / "davis")
+    print(f"DAVIS outlines: the wrong side on {everywhere:.1%}, or {wide:.1%} of wide parts")
 
 
 if __name__ == "__main__":

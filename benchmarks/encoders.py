@@ -51,7 +51,7 @@ def run(data: Path) -> list[Row]:
     dinov2 = transformers.Dinov2Model(transformers.Dinov2Config(image_size=518))
     hiera = transformers.Sam2HieraDetModel(transformers.Sam2HieraDetConfig())
     return [
-        *rows("DINOv2 base", load_dinov2("facebook/dinov2-base", DTYPE), dinov2, (406, 602)),
+        *rows("DINOv2 base", load_dinov2("facebook/dinov2-base", DTYPE), dinov2, (336, 504)),
         *rows("Hiera tiny", load_hiera("facebook/sam2.1-hiera-tiny", DTYPE), hiera, (512, 768)),
     ]
 

@@ -80,13 +80,15 @@ def network_rows() -> list[Row]:
 def model_rows(photo: np.ndarray) -> list[Row]:
     """Times the shipped models from an array to arrays, beside the peer's bare forward pass."""
     theirs = 1e3 * measure.time_warm(peer_passes(photo[None], None), 7) / CALLS
-    rows = []
+    rows, large = [], cv2.resize(photo, (4000, 3000), interpolation=cv2.INTER_CUBIC)
     for model in IMAGE.shipped:
         predictor = doob_jax.load(model)
         for outputs, call in (("boundary and θ", predictor.maps), ("all four maps", predictor)):
             ours = 1e3 * measure.time_warm(functools.partial(call, photo), 7)
             name = f"`{model}`, {photo.shape[0]}×{photo.shape[1]}, {outputs}, warm"
             rows.append(Row(name, ours, "ms", "PyTorch DOOBNet forward", theirs))
+        seconds = measure.time_warm(functools.partial(predictor, large), 3)
+        rows.append(Row(f"`{model}`, 12 megapixels, all four maps, warm", seconds))
     return rows
 
 

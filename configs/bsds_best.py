@@ -1,9 +1,9 @@
-"""The shipped `best`: a decoder on frozen DINOv2 features and a ResNet-18 detail path.
+"""A decoder on frozen DINOv2 features and a ResNet-18 detail path, from one small data set.
 
     doob train --config bsds_best --config.data.source=DIR
 
-It takes about 12 minutes on two CPU cores, most of them for the features; docs/model-card.md has
-its scores. For other data, set data.name to piod or folder, and raise train.steps in proportion.
+It takes about 12 minutes on two CPU cores, most of them for the features. For other data, set
+data.name to piod or folder, and raise train.steps in proportion.
 """
 
 from ml_collections import ConfigDict

@@ -1,10 +1,11 @@
-"""The shipped `fast`: a ResNet-18 with a light decoder, distilled from `best`.
+"""The shipped `fast`: a ResNet-18 with a light decoder, distilled from a larger model.
 
-    doob train --config bsds_fast --config.data.source=DIR --config.data.unlabelled=PHOTOS
+    doob train --config bsds_fast --config.data.source=DIR --config.data.unlabelled=PHOTOS \
+        --config.train.teacher=runs/bsds_best
 
 PHOTOS holds the 300 BSDS500 photos that are not in the ownership set. It takes about 40 minutes on
 two CPU cores; docs/model-card.md has its scores. For other data, set data.name to piod or folder,
-and train.teacher to a `best` that was trained on it: the teacher's labels replace the data's own.
+and train.teacher to a model that was trained on it: the teacher's labels replace the data's own.
 """
 
 from ml_collections import ConfigDict

@@ -17,6 +17,6 @@ def get_config() -> ConfigDict:
     config.data.augment.zoom = (0.75, 1.4)
     add_to_mixture(config, "scenes", taught=True, weight=0.7)
     add_to_mixture(config, "drawings", name="drawings", taught=True, weight=0.04)
-    config.model.budget = 1_000_000
-    config.train.update(steps=8000, validate_every=1000)
+    config.model.budget = 950_000
+    config.train.update(steps=12000, validate_every=2000)
     return config

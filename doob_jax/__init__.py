@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def load(model: str | os.PathLike[str] = "best", *, detail: float | None = None) -> "Predictor":
-    """Returns a predictor for "best", "fast", a weights file or a training run's workdir.
+    """Returns a predictor for "best", "benchmark", "fast", a weights file or a run's workdir.
 
     `detail` is the megapixels of a large image that the network sees; by default the model's own.
     """

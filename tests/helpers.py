@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+import doob_jax
 from doob_jax import cli
+from doob_jax.errors import UserError
 
 ROOT = Path(__file__).parents[1]
 
@@ -51,6 +53,16 @@ def listing(folder):
 def unavailable(reason):
     """Skips a test for want of a package or a download. With DOOB_TEST_STRICT it fails."""
     (pytest.fail if os.environ.get("DOOB_TEST_STRICT") else pytest.skip)(str(reason))
+
+
+def shipped(name):
+    """Returns a shipped model's predictor, whose encoders may have to be downloaded."""
+    try:
+        return doob_jax.load(name)
+    except UserError as error:
+        if "Could not download" not in str(error):
+            raise
+        unavailable(error)
 
 
 def optional(name):

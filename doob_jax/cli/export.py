@@ -8,7 +8,9 @@ from doob_jax.cli import batch
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", default="fast", help="fast (default), best, a weights file or a workdir"
+        "--model",
+        default="fast",
+        help="fast (default), best, benchmark, a weights file or a workdir",
     )
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the .onnx file")
     parser.add_argument(

@@ -50,7 +50,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, default: str, draws: bo
     parser.add_argument(
         "--model",
         default=default,
-        help=f"best, fast, a weights file or a training run's workdir (default: {default})",
+        help=f"best, benchmark, fast, a weights file or a run's workdir (default: {default})",
     )
     if draws:
         add_threshold(parser)

@@ -27,14 +27,14 @@ class Kind(NamedTuple):
     shipped: tuple[str, ...]
 
 
-IMAGE = Kind("an image model", "doob_jax", 2, ("best", "fast"))
+IMAGE = Kind("an image model", "doob_jax", 2, ("best", "benchmark", "fast"))
 VIDEO = Kind("a video model", "doob_jax_video", 2, ())  # its version covers the features too
 _KINDS = (IMAGE, VIDEO)
 
 
 def shipped_file(name: str) -> Path:
     """Returns the weights of a model that ships."""
-    return _SHIPPED_FOLDER / f"{name}.safetensors"
+    return _SHIPPED_FOLDER / f"{'best' if name == 'benchmark' else name}.safetensors"
 
 
 def locate(name_or_path: str | os.PathLike[str], kind: Kind) -> Path:

@@ -15,7 +15,7 @@ _SIDE_STEP_BONUS = 0.1  # settles a tie for the nearer pixel
 class Chains(NamedTuple):
     """Chains of 8-connected pixels, end to end in one array."""
 
-    points: np.ndarray  # int32 [N, 2], (x, y)
+    points: np.ndarray  # [N, 2], (x, y); int32 as traced
     bounds: np.ndarray  # chain i is points[bounds[i] : bounds[i + 1]]
 
     def spans(self) -> list[slice]:

@@ -14,7 +14,7 @@ from doob_jax.inference.joining import GAP, join
 # contour must reach on average.
 _FOLLOWED, _KEPT = 0.35, 0.8
 # In pixels of full strength: the deepest dip that a contour spans, and the least contour.
-_DIP, _SPECK = 4.0, 5.0
+_DIP, _SPECK = 5.0, 7.0
 _STEM = 6  # points over which the direction of a contour's end is taken
 
 

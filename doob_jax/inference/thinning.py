@@ -25,8 +25,9 @@ def _redraw(thin: np.ndarray, photo: np.ndarray) -> np.ndarray:
     shape = photo.shape[:2]
     scale = np.array(shape[::-1]) / thin.shape[::-1]
     chains = trace(thin > 0.005)
-    points, reach = (chains.points + 0.5) * scale - 0.5, scale.max()
-    lines = [np.rint(snap(points[span], photo, reach)).astype(np.int32) for span in chains.spans()]
+    chains = snap(chains._replace(points=(chains.points + 0.5) * scale - 0.5), photo, scale.max())
+    points = np.rint(chains.points).astype(np.int32)
+    lines = [points[span] for span in chains.spans()]
     drawn = cv2.polylines(np.zeros(shape, np.float32), lines, False, (1,))
     strength = cv2.resize(cv2.dilate(thin, np.ones((3, 3), np.uint8)), shape[::-1])
     return np.multiply(drawn, strength, out=drawn)

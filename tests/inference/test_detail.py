@@ -9,6 +9,7 @@ import doob_jax
 from doob_jax.data.images import write_png
 from doob_jax.datasets.scale import tiled_area
 from doob_jax.errors import UserError
+from doob_jax.inference.chains import Chains
 from doob_jax.inference.snapping import snap
 from doob_jax.inference.tiles import in_tiles
 from tests.helpers import doob
@@ -61,16 +62,19 @@ def test_photos_side_by_side_get_the_boundaries_that_they_get_alone():
 def test_a_contour_moves_onto_the_edge_and_into_its_corner():
     photo = np.zeros((200, 200, 3), np.uint8)
     photo[100:, 100:] = (40, 90, 200)
-    side = np.array([(102.5, y) for y in np.arange(186.5, 103, -6)])
-    rounded = np.r_[side, side[::-1, ::-1]]
-    x, y = snap(rounded, photo, 6.0).T
+    side = np.array([(102.5, y) for y in np.arange(186.5, 102, -6)])
+    chain = np.r_[side, side[-2::-1, ::-1]]
+    x, y = snap(Chains(chain, np.array([0, len(chain)])), photo, 6.0).points.T
     assert np.percentile(abs(np.minimum(x, y) - 99.5), 95) < 1
     assert np.hypot(x - 99.5, y - 99.5).min() < 2
 
 
 def test_a_contour_stays_where_the_photo_has_no_edge():
-    line = np.float64([(20, 30), (80, 30)])
-    np.testing.assert_allclose(snap(line, np.zeros((99, 99, 3), np.uint8), 5.0)[:, 1], 30)
+    chains = Chains(np.float64([(20, 30), (80, 30), (5, 6)]), np.array([0, 2, 3]))
+    found = snap(chains, np.zeros((99, 99, 3), np.uint8), 5.0)
+    line, dot = (found.points[span] for span in found.spans())
+    np.testing.assert_allclose(line, np.linspace((20, 30), (80, 30), len(line)))
+    np.testing.assert_allclose(dot, [(5, 6), (5, 6)])
 
 
 def test_detail_is_one_option_in_python_and_in_the_command(tmp_path):

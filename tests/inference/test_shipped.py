@@ -8,15 +8,13 @@ import numpy as np
 import pytest
 import skimage.data
 
-import doob_jax
 from doob_jax import orientation
 from doob_jax.data.annotations import write_annotations
 from doob_jax.data.images import write_png
 from doob_jax.data.labels.masks import from_masks
 from doob_jax.data.weights import IMAGE
-from doob_jax.errors import UserError
 from doob_jax.video import process
-from tests.helpers import doob, unavailable
+from tests.helpers import doob, shipped
 
 PINNED = Path(__file__).with_name("shipped.json")
 
@@ -28,19 +26,14 @@ def digest(model):
         *_, last = process(photo[:240, 3 * time :][:, 100:420] for time in range(3))
         boundary, theta = last.boundary, last.orientation
     else:
-        boundary, theta = doob_jax.load(model).maps(photo)
+        boundary, theta = shipped(model).maps(photo)
     maps = boundary[..., None] * np.dstack([np.ones_like(theta), *orientation.tangent(theta)])
     return 100 * cv2.resize(np.nan_to_num(maps), (6, 4), interpolation=cv2.INTER_AREA).ravel()
 
 
 @pytest.mark.parametrize("model", [*IMAGE.shipped, "video"])
 def test_a_shipped_model_gives_its_pinned_output(model):
-    try:
-        found = digest(model)
-    except UserError as error:
-        if "Could not download" not in str(error):
-            raise
-        unavailable(error)
+    found = digest(model)
     # The video stages make discrete choices, which another OpenCV's rounding can change.
     allowed = 1.5 if model == "video" else 0.05
     np.testing.assert_allclose(found, json.loads(PINNED.read_text())[model], atol=allowed)
