@@ -10,7 +10,7 @@ from doob_jax.datasets.rendered.meshes import Mesh, box, joined, rod
 def pierced(rng: Rng, width: float, height: float, thickness: float) -> Mesh:
     """Returns a slab that stands on the origin, across z, with openings that bars divide."""
     bar = min(width, height) * np.exp(rng.uniform(np.log(0.008), np.log(0.04)))
-    across = _solid_spans(rng, width, rng.integers(1, 4), bar)
+    across = _solid_spans(rng, width, int(rng.integers(1, 4)), bar)
     upward = _solid_spans(rng, height, rng.choice([1, 1, 1, 2]), bar)
     posts = (box().placed(((a + b - width) / 2, 0, 0), (b - a, height, 1)) for a, b in across)
     rails = (box().placed((0, a, 0), (width, b - a, 0.98)) for a, b in upward)
@@ -53,5 +53,6 @@ def trellis(rng: Rng, palette: Palette) -> Parts:
         y = np.clip([-foot / slope, (width - foot) / slope], 0, 1)
         x = foot + slope * y - width / 2
         for way in 1, -1:
-            laths.append(rod(*np.c_[way * x, y, np.full(2, way * radius / 2)], radius))
+            start, end = np.c_[way * x, y, np.full(2, way * radius / 2)]
+            laths.append(rod(start, end, radius))
     return [(joined(laths), palette.mottled())]
