@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tifffile
-from scipy import ndimage
+from scipy import ndimage, special
 from sklearn.metrics import roc_auc_score
 
 import tfds_builders
@@ -18,9 +18,9 @@ from doob_jax.data.images import read_image, read_map
 from doob_jax.datasets.video_sets import find_clips
 from doob_jax.video.experiment.scoring import FrameScorer, Tally
 from doob_jax.video.experiment.store import StoredFrame, store_frames
-from doob_jax.video.experiment.training import Recipe, Trainer
+from doob_jax.video.experiment.training import Examples, Recipe, Trainer
 from doob_jax.video.experiment.truth import edgelet_targets
-from doob_jax.video.stages import flow
+from doob_jax.video.stages import flow, mrf
 from doob_jax.video.stages.classifier import all_features, infer
 from doob_jax.video.stages.flow_cues import CUES
 from doob_jax.video.stages.painting import paint
@@ -28,7 +28,7 @@ from doob_jax.video.stages.settings import Settings
 from tfds_builders.video import Video
 
 SETS = ("appearance",), ("appearance", "flow"), ("appearance", "flow", "geometry")
-COUPLINGS = 0.15, 0.5, 1.0
+COUPLINGS = 0.15, 0.5
 
 
 def inverted(forward: np.ndarray, depth: np.ndarray) -> np.ndarray:
@@ -59,14 +59,31 @@ def add_exact_flow(source: Path) -> None:
     flow.METHODS["exact"] = exact
 
 
+def field(unary: np.ndarray, both: np.ndarray, pairs: np.ndarray, coupling: float) -> np.ndarray:
+    """Returns the MRF's result if a pair's odds weigh only the state in which both are on."""
+    potentials = np.zeros((len(pairs), 2, 2))
+    potentials[:, 1, 1] = coupling * special.logit(both.clip(0.01, 0.99))
+    return mrf.marginals(unary, pairs, potentials)
+
+
+def with_shuffled_flow(examples: Examples) -> Examples:
+    """Returns examples in which each edgelet has another's flow features, as a control."""
+    inputs = examples.edgelets.inputs.copy()
+    is_flow = np.char.startswith(examples.names, "flow/")
+    inputs[:, is_flow] = np.random.default_rng(0).permutation(inputs[:, is_flow])
+    return examples._replace(edgelets=examples.edgelets._replace(inputs=inputs))
+
+
 def findings(frames: list[StoredFrame], folds: list[int]) -> Iterator[str]:
     """Trains without `folds`, and scores single frames of those."""
     trainer = Trainer(frames, [], Recipe())
     held_out = [frame for frame in frames if frame.fold in folds]
     examples, geometry = trainer.examples(held_out), trainer.geometry(held_out)
-    classifiers = {" + ".join(each): trainer.classifier(examples.select(each)) for each in SETS}
+    sets = {"appearance + shuffled flow": with_shuffled_flow(examples.select(SETS[1]))}
+    sets |= {" + ".join(each): examples.select(each) for each in SETS}
+    classifiers = {name: trainer.classifier(own) for name, own in sets.items()}
     tallies: dict[str, Tally] = collections.defaultdict(Tally)
-    cues = []
+    cues, guesses = [], []
     for frame in held_out:
         analysis, truth = frame.load()
         edgelets, pairs = analysis.edgelets, analysis.edgelets.pairs
@@ -76,16 +93,17 @@ def findings(frames: list[StoredFrame], folds: list[int]) -> Iterator[str]:
         found, unsettled = {}, np.full(len(targets), np.nan)
         for name, classify in classifiers.items():
             found[name], both = classify(features, pairs, np.isnan(unsettled))
-        unary, is_on = found[name], targets[pairs] > 0.5
+        unary, true_pairs = found[name], (targets[pairs] > 0.5).all(1).astype(float)
+        guesses.append([both, unary[pairs].min(1)])
         for coupling in COUPLINGS:
             found[f"MRF at {coupling}"] = infer(unary, both, pairs, unsettled, coupling)
-        found["MRF at 0.15, told the true pairs"] = infer(
-            unary, is_on.all(1).astype(float), pairs, unsettled, 0.15
-        )
+            found[f"odds alone at {coupling}"] = field(unary, both, pairs, coupling)
+            found[f"the true pairs' odds at {coupling}"] = field(unary, true_pairs, pairs, coupling)
         score = FrameScorer(truth, None)
         for name, values in found.items():
             tallies[name] += score(paint(edgelets, values), None)
     yield from (f"F1, {name}: {tally.summary()['f1']:.3f}" for name, tally in tallies.items())
+    yield f"A pair against its weaker edgelet: r = {np.corrcoef(np.hstack(guesses))[0, 1]:.2f}"
     is_true, weights, *columns = np.hstack(cues)
     for name, own in zip(CUES, columns, strict=True):
         yield f"AUC of {name} alone: {roc_auc_score(is_true, own, sample_weight=weights):.3f}"

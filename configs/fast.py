@@ -16,7 +16,8 @@ def get_config() -> ConfigDict:
     config.data.scales = (1.0, 1.4, 2.0)
     config.data.augment.zoom = (0.75, 1.4)
     add_to_mixture(config, "scenes", taught=True, weight=0.7)
-    add_to_mixture(config, "drawings", name="drawings", taught=True, weight=0.04)
-    config.model.budget = 950_000
-    config.train.update(steps=12000, validate_every=2000)
+    add_to_mixture(config, "drawings", name="drawings", weight=0.04)
+    config.model.budget = 600_000
+    config.loss.alpha = 0.65  # a student's peaks are lower than its teacher's, and this lifts them
+    config.train.update(steps=9000, validate_every=3000)
     return config

@@ -25,7 +25,8 @@ def get_config() -> ConfigDict:
             "photos": "",  # a folder to make clips of moving cut-outs from
             "cutouts": 400,  # how many
             "weights": {"source": 4.0, "second_source": 0.5, "third_source": 1.0, "photos": 3.0},
-            "held_out": (0,),  # the folds of each source that are scored, and not trained on
+            # The folds that are scored, and not trained on.
+            "held_out": {"source": (0,), "second_source": (0,), "third_source": (0, 1)},
             "max_frames": 0,  # of each video; 0 for all
             "crop": 160,
         },

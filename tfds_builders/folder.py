@@ -31,6 +31,12 @@ It may instead be split as train/images, train/labels, test/images and test/labe
         _warn_of_unlabelled([*layout.train, *layout.test, *layout.left_out])
         if layout.test:
             return splits
+        if layout.listed_by:
+            logging.getLogger(__name__).warning(
+                "%s leaves no image to test on, so about a fifth are held out; "
+                "to hold out others, list them in test.txt",
+                layout.listed_by,
+            )
         items = splits["train"]
         ids, families = [item.id for item in items], relatives.unrelated(len(items))
         if related:

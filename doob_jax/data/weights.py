@@ -27,14 +27,28 @@ class Kind(NamedTuple):
     shipped: tuple[str, ...]
 
 
-IMAGE = Kind("an image model", "doob_jax", 2, ("best", "benchmark", "fast"))
+class Variant(NamedTuple):
+    """A shipped image model that is another's weights, run with other settings."""
+
+    of: str
+    architecture: dict[str, Any]
+    threshold: float
+
+
+VARIANTS = {
+    # A little beyond the annotators' output, and with no regard for time.
+    "benchmark": Variant(
+        "best", {"blend": -0.15, "budget": 0, "context_stride": 11.2, "mirror": True}, 0.38
+    )
+}
+IMAGE = Kind("an image model", "doob_jax", 2, ("best", *VARIANTS, "fast"))
 VIDEO = Kind("a video model", "doob_jax_video", 2, ())  # its version covers the features too
 _KINDS = (IMAGE, VIDEO)
 
 
 def shipped_file(name: str) -> Path:
     """Returns the weights of a model that ships."""
-    return _SHIPPED_FOLDER / f"{'best' if name == 'benchmark' else name}.safetensors"
+    return _SHIPPED_FOLDER / f"{VARIANTS[name].of if name in VARIANTS else name}.safetensors"
 
 
 def locate(name_or_path: str | os.PathLike[str], kind: Kind) -> Path:

@@ -1,7 +1,8 @@
 """Generated clips of shapes that are cut from photos, and move over photos.
 
 Many are cut from the very photo that they cross, and some are windows, so only motion can show
-their outline and its side. The labels say nothing of the photos' own boundaries.
+their outline and its side. Some cross a photo that ripples like water, whose flow is as broken as
+at a boundary. The labels say nothing of the photos' own boundaries.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,11 +23,26 @@ _CENTRE = np.array(_SHAPE[::-1]) / 2
 _EXPOSURES = np.array([-0.33, 0, 0.33])  # times at which a blurred frame is sampled
 
 
+class _Ripples(NamedTuple):
+    waves: np.ndarray  # complex64 [H, W, 3]: shifts in x and y, and the change in brightness
+    rate: float  # radians a frame
+
+    def on(self, colours: np.ndarray, time: float) -> np.ndarray:
+        """Returns `colours` [H, W, 3] as they are seen through the ripples."""
+        x, y, light = cv2.split((self.waves * np.complex64(np.exp(1j * self.rate * time))).real)
+        rows, columns = np.indices(_SHAPE, np.float32)
+        moved = cv2.remap(
+            colours, columns + x, rows + y, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+        )
+        return moved * (1 + light[..., None])
+
+
 class _Layer(NamedTuple):
     photo: np.ndarray
     mask: np.ndarray  # float32, of the frame's shape
     placed: np.ndarray  # 3×3, from the first frame's (x, y) to the photo's
     motion: np.ndarray  # in a frame: x, y, turn and the logarithm of zoom
+    ripples: _Ripples | None = None
 
     def at(self, time: float) -> tuple[np.ndarray, np.ndarray]:
         """Returns the layer's colours [H, W, 3] and opacity [H, W]."""
@@ -34,10 +50,11 @@ class _Layer(NamedTuple):
         back = cv2.getRotationMatrix2D(_CENTRE.tolist(), np.degrees(turn), np.exp(zoom))
         back = np.r_[back, [[0, 0, 1]]] @ np.c_[np.eye(3, 2), [-shift[0], -shift[1], 1]]
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        colours = cv2.warpAffine(
+            self.photo, (self.placed @ back)[:2], _SHAPE[::-1], None, flags, cv2.BORDER_REFLECT
+        )
         return (
-            cv2.warpAffine(
-                self.photo, (self.placed @ back)[:2], _SHAPE[::-1], None, flags, cv2.BORDER_REFLECT
-            ),
+            self.ripples.on(colours, time) if self.ripples else colours,
             cv2.warpAffine(self.mask, back[:2], _SHAPE[::-1], None, flags, cv2.BORDER_REPLICATE),
         )
 
@@ -50,6 +67,8 @@ def make_clip(
     camera = rng.choice([0, 1, 3]) * rng.normal(size=4) * (1, 0.5, 0.001, 0.002)
     ground = read_image(photos[rng.choice(len(photos))])
     layers = [_layer(rng, ground, np.ones(_SHAPE), camera)]
+    if rng.random() < 0.35:
+        layers[0] = layers[0]._replace(ripples=_ripples(rng))
     for _ in range(rng.choice([0, 1, 1, 2, 3])):
         heading = rng.uniform(0, 2 * np.pi)
         own = np.exp(rng.uniform(-0.6, 2)) * np.array([np.cos(heading), np.sin(heading)])
@@ -77,6 +96,18 @@ def _layer(
     corner = rng.random(2) * (size - scale * 2 * _CENTRE)
     placed = np.c_[scale * np.eye(3, 2), [*corner, 1]]
     return _Layer(photo, mask.astype(np.float32), placed, motion)
+
+
+def _ripples(rng: np.random.Generator) -> _Ripples:
+    """Makes waves that are wider than they are high, below a random row."""
+    height = np.exp(rng.uniform(1.2, 3))
+    cells = np.ceil(np.divide(_SHAPE, (height, height * rng.uniform(1, 4)))).astype(int)
+    noise = rng.standard_normal((*cells, 6), np.float32)
+    waves = cv2.resize(noise, _SHAPE[::-1], interpolation=cv2.INTER_CUBIC).view(np.complex64)
+    sizes = height * rng.uniform(0.1, 0.5, 2), [rng.uniform(0, 0.2)]
+    below = ((np.arange(_SHAPE[0]) - rng.uniform(-0.5, 0.6) * _SHAPE[0]) / 30).clip(0, 1)
+    strength = (below[:, None, None] * np.concatenate(sizes)).astype(np.float32)
+    return _Ripples(waves * strength, rng.uniform(0.2, 1.2))
 
 
 def _compose(layers: list[_Layer], time: float) -> tuple[np.ndarray, np.ndarray]:

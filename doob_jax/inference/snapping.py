@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from doob_jax import orientation
 from doob_jax.compilation import compiled
 from doob_jax.inference.chains import Chains
 
@@ -29,7 +30,7 @@ def snap(chains: Chains, photo: np.ndarray, scale: float) -> Chains:
     at, span = np.arange(len(chains.points)), int(scale / _SPACING) + 1
     first, last = chains.limits()
     along = chains.points[np.minimum(at + span, last)] - chains.points[np.maximum(at - span, first)]
-    normals = along[:, ::-1] * (1, -1) / (np.hypot(*along.T)[:, None] + 1e-9)
+    normals = np.stack(orientation.normal_of(*along.T), 1) / (np.hypot(*along.T)[:, None] + 1e-9)
     reach, gap = int(np.ceil(_REACH * scale)), max(1, int(scale / 5))  # large photos are soft
     gains = _contrasts(chains.points, normals, np.ascontiguousarray(photo), reach, gap)
     gains *= 1 - _PULL * np.linspace(-1, 1, 2 * reach + 1, dtype=np.float32) ** 2

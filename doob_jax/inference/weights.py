@@ -14,9 +14,6 @@ from doob_jax.models.network import Architecture, Model, Variables
 PRECISIONS = ("float32", "float16", "int8")
 _STEP = ":step"  # suffix of the tensor that holds an int8 kernel's step for each output channel
 _SMALL = 4096  # tensors with fewer values are not worth rounding
-# `benchmark` is `best` a little beyond its annotators' output, run with no regard for time.
-_BENCHMARK = {"blend": -0.15, "budget": 0, "context_stride": 11.2, "mirror": True}
-_BENCHMARK_THRESHOLD = 0.38
 
 
 def to_tensors(variables: Variables, precision: str) -> dict[str, np.ndarray]:
@@ -59,8 +56,8 @@ def load_model(name_or_path: str | os.PathLike[str]) -> Model:
     path = container.locate(name_or_path, container.IMAGE)
     header, tensors = container.read_weights(path, container.IMAGE)
     with reading(path):
-        if name_or_path == "benchmark":
-            header["architecture"] |= _BENCHMARK
-            header["threshold"] = _BENCHMARK_THRESHOLD
+        if isinstance(name_or_path, str) and (variant := container.VARIANTS.get(name_or_path)):
+            header["architecture"] |= variant.architecture
+            header["threshold"] = variant.threshold
         architecture = Architecture.of(header["architecture"])
         return Model(architecture, from_tensors(tensors), header["threshold"])

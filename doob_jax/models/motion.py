@@ -16,6 +16,7 @@ COLOURS, ERRORS, SHEARS, DRIFTS = 3, 12, 4, 2
 CHANNELS = COLOURS + ERRORS + SHEARS + DRIFTS
 _OPEN = 6.0  # levels of shear at which the gate is three quarters open
 _SURE = 1e-4
+_FAINT = 0.02  # a probability under which the image model's side is worth little
 
 
 class MotionNet(nn.Module):
@@ -33,7 +34,9 @@ class MotionNet(nn.Module):
         size, maps = evidence.shape[1:3], maps.astype(jnp.float32)
         is_signed = jnp.arange(CHANNELS) >= COLOURS + ERRORS
         levels = evidence.astype(jnp.float32) - 128 * is_signed
-        x = jnp.concatenate([levels * jax.lax.rsqrt(64 * abs(levels) + 64), 2 * maps], -1)
+        prior, normals = maps[..., :1].clip(_SURE, 1 - _SURE), maps[..., 1:]
+        seen = levels * jax.lax.rsqrt(64 * abs(levels) + 64)
+        x = jnp.concatenate([seen, 2 * prior, 2 * normals * jax.lax.rsqrt(prior)], -1)
         skips = []
         for level, width in enumerate(self.widths):
             x = ConvNorm(width, 3, 2, name=f"down{level}")(x, train)
@@ -45,10 +48,11 @@ class MotionNet(nn.Module):
 
         shear = abs(levels[:, ::4, ::4, -SHEARS - DRIFTS : -DRIFTS]).sum(-1, keepdims=True)
         gate = upsample(jnp.tanh(max_pool(max_pool(shear)) / _OPEN), 8, x.shape[1:3])
-        x = gate * Conv(6, use_bias=True, name="output")(x)
-        prior = maps[..., 0].clip(_SURE, 1 - _SURE)
-        arrows = jnp.stack(orientation.tangent_of(maps[..., 1], maps[..., 2]), -1)
+        x = gate * Conv(7, use_bias=True, name="output")(x)
+        # The image model's side counts even where it finds little. A gain under -1 turns it round.
+        gain, added = jnp.split(upsample(x[..., 4:], 2, size), [1], -1)
+        arrows = jnp.stack(orientation.tangent_of(*jnp.moveaxis(normals, -1, 0)), -1)
         return Outputs(
-            jnp.log(prior / (1 - prior)) + unfold(x[..., :4], size),
-            arrows + upsample(x[..., 4:], 2, size),
+            jnp.log(prior / (1 - prior))[..., 0] + unfold(x[..., :4], size),
+            (1 + gain) * arrows / (prior + _FAINT) + added,
         )

@@ -63,11 +63,12 @@ def test_evaluate_scores_the_images_that_training_tests_on(tmp_path, folders, li
     assert [case.name for case in pair_files(tmp_path, root).cases] == list(tested)
 
 
-def test_a_training_list_of_every_image_leaves_none_to_score(tmp_path):
+def test_a_training_list_of_every_image_leaves_none_to_score(tmp_path, caplog):
     root = write_set(tmp_path / "set", scenes("ab"))
     (root / "train.txt").write_text("a\nb")
     with pytest.raises(UserError, match="train.txt: leaves no image to test on"):
         pair_files(tmp_path, root)
+    assert Folder.list_source(root)["test"] and "about a fifth are held out" in caplog.text
 
 
 @pytest.mark.parametrize(

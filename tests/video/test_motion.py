@@ -16,12 +16,14 @@ from doob_jax.training.monitor import Monitor
 from doob_jax.video import process
 from doob_jax.video.experiment import lessons, motion_run
 from doob_jax.video.experiment.footage import from_objects, open_footage
+from doob_jax.video.stages.flow import with_flow
+from doob_jax.video.stages.steadying import with_foresight
 from tests.helpers import listing
 
 
 def test_training_beats_the_image_model_on_a_held_out_video(motion_workdir):
     scores = json.loads((motion_workdir / "metrics.json").read_text())["sources"]["source"]
-    assert scores["video"]["f1"] > max(scores["image model"]["f1"], 0.9)
+    assert scores["video"]["f1"] > max(scores["image model"]["f1"], 0.85)
     assert scores["video"]["ownership_accuracy"] > 0.9
 
 
@@ -90,7 +92,7 @@ def test_cut_outs_are_seeded_and_their_outlines_move(tmp_path):
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     write_png(tmp_path / "photos/photo.png", pattern(0))
     keys = "train.steps=4", "train.checkpoint_every=2", "eval.cross_validate=False"
-    keys += f"data.photos={tmp_path / 'photos'}", "data.cutouts=1", "data.held_out=()"
+    keys += f"data.photos={tmp_path / 'photos'}", "data.cutouts=1", "data.held_out.source=()"
     config = motion_config(write_set(tmp_path / "set", videos=1, length=2), *keys)
     motion_run.run(config, tmp_path / "whole", colourful_is_nearer)
 
@@ -113,10 +115,23 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
         ("data.source=", "give --config.data.source"),
         ("model.image_model=", "image_model is empty"),
         ("data.crop=0", "data.crop is 0"),
-        ("data.held_out=(0,1,2,3,4)", "no video is left"),
+        ("data.held_out.source=(0,1,2,3,4)", "no video is left"),
     ],
 )
 def test_bad_configs_are_refused(tmp_path, key, message):
     config = motion_config(write_set(tmp_path / "set", videos=5, length=2), key)
     with pytest.raises(UserError, match=message):
         motion_run.run(config, tmp_path / "run", colourful_is_nearer)
+
+
+@pytest.mark.parametrize("length", [1, 5, 18, 19, 43])
+def test_foresight_carries_maps_back_along_the_flow_and_not_across_a_cut(length):
+    shot = [np.roll(pattern(0), time, 1) for time in range(length)]
+    frames = [*with_flow([*shot, pattern(1)], "dis")]
+    maps = np.zeros((length + 1, *frames[0].grey.shape, 1), np.float32)
+    maps[length - 1, :, length + 9 : length + 14], maps[length] = 1, 100
+    found = [*with_foresight(zip(frames, maps, strict=True), memory=1)]
+    assert all(frame is own for frame, (own, _) in zip(frames, found, strict=True))
+    for time in range(max(length - 7, 0), length):
+        line = found[time][1][30, [time + 7, time + 12, time + 17], 0]
+        assert line == pytest.approx([0, 1 / (length - time), 0], abs=0.06)

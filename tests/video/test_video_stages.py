@@ -22,7 +22,8 @@ from doob_jax.video.stages.edgelets import find_edgelets, supervoxel_ids
 from doob_jax.video.stages.flow import Link, with_flow
 from doob_jax.video.stages.flow_cues import CUES, flow_cues, independent_motion
 from doob_jax.video.stages.keyframes import KeyFrames
-from doob_jax.video.stages.painting import Stabiliser, enlarge, paint, paint_normals
+from doob_jax.video.stages.painting import enlarge, paint, paint_normals
+from doob_jax.video.stages.steadying import Stabiliser
 from doob_jax.video.stages.supervoxels import CHUNK, with_supervoxels
 
 GREY = pattern(0)[..., 0].copy()
@@ -187,6 +188,17 @@ def test_the_stabiliser_averages_along_the_flow_and_forgets_at_a_cut():
     steady = [stabilise(*pair) for pair in zip(with_flow(frames, "dis"), maps, strict=True)]
     assert steady[1][30, 30:40, 0] == pytest.approx([0] * 2 + [0.5] * 6 + [0] * 2, abs=0.06)
     assert not steady[2].any()
+
+
+def test_a_wary_stabiliser_carries_nothing_where_the_flows_disagree():
+    back = uniform(0, 0)
+    back[:, 40:] = 3
+    frame = flow.MovingFrame(pattern(0), GREY, Link(GREY, uniform(0, 0), back), None)
+    for is_wary, expected in (False, [0.5, 0.5]), (True, [0.5, 0]):
+        stabilise = Stabiliser(1, is_wary)
+        stabilise(frame, np.ones((*SHAPE, 1), np.float32))
+        steady = stabilise(frame, np.zeros((*SHAPE, 1), np.float32))
+        assert steady[30, [20, 60], 0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_enlarged_lines_stay_on_their_border():

@@ -51,7 +51,7 @@ def run(config: ConfigDict, workdir: Path, image_model: ImageModel | None = None
         directory.check(record)
         footage = {
             key: open_footage(
-                Path(data[key]).expanduser(), data.held_out, train.gap, data.max_frames
+                Path(data[key]).expanduser(), data.held_out[key], train.gap, data.max_frames
             )
             for key in _SOURCES
             if data[key]

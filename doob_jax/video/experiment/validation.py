@@ -24,10 +24,11 @@ from doob_jax.video.stages.classifier import (
 )
 from doob_jax.video.stages.edgelets import supervoxel_ids
 from doob_jax.video.stages.keyframes import ImageModel, KeyFrames
-from doob_jax.video.stages.painting import Stabiliser, paint
+from doob_jax.video.stages.painting import paint
 from doob_jax.video.stages.refinement import Refiner, refine
 from doob_jax.video.stages.settings import Settings
 from doob_jax.video.stages.smoothing import smooth
+from doob_jax.video.stages.steadying import Stabiliser
 
 GROUPS = ("appearance", "flow", "geometry", "image")  # each feature set adds the next
 FULL = "full system"

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from doob_jax.models.motion import ERRORS
-from doob_jax.video.stages.flow import Link, MovingFrame, destinations, sample
+from doob_jax.video.stages.flow import Link, MovingFrame, destinations, round_trip, sample
 
 _REACH = 6  # pixels
 _OFFSETS = ((0, 0), (_REACH, 0), (-_REACH, 0), (0, _REACH), (0, -_REACH))
@@ -35,9 +35,8 @@ def _errors(grey: np.ndarray, link: Link) -> list[np.ndarray]:
     """Returns the mismatch under each flow that is tried, and that of the round trip."""
     grid = destinations(np.zeros_like(link.there))
     tried = [cv2.add(grid, flow) for flow in _shifted(link.there)]
-    x, y = cv2.split(link.there + sample(link.back, tried[0]))
     mismatches = [cv2.absdiff(grey, sample(link.grey, points)) for points in tried]
-    return [*mismatches, cv2.convertScaleAbs(np.sqrt(x * x + y * y), alpha=_LEVELS)]
+    return [*mismatches, cv2.convertScaleAbs(round_trip(link, tried[0]), alpha=_LEVELS)]
 
 
 def _shifted(flow: np.ndarray) -> list[np.ndarray]:

@@ -89,12 +89,18 @@ def magnitude(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
 
 
+def round_trip(link: Link, points: np.ndarray) -> np.ndarray:
+    """Returns how far from home the flow back leaves each pixel, from its destination `points`."""
+    x, y = cv2.split(link.there + sample(link.back, points))
+    return np.sqrt(x * x + y * y)
+
+
 def trackable(link: Link) -> np.ndarray:
     """Returns the pixels that stay in view and that the two flows bring back to within a pixel."""
     points = destinations(link.there)
     height, width = link.grey.shape
     inside = cv2.inRange(points, (-0.5, -0.5), (width - 0.5, height - 0.5)) > 0  # type: ignore
-    return inside & (magnitude(link.there + sample(link.back, points)) <= 1)
+    return inside & (round_trip(link, points) <= 1)
 
 
 def is_cut(grey: np.ndarray, link: Link) -> bool:

@@ -18,6 +18,7 @@ from doob_jax.video.stages.evidence import gather
 from doob_jax.video.stages.flow import MovingFrame, with_flow
 from doob_jax.video.stages.keyframes import ImageModel, KeyFrames
 from doob_jax.video.stages.settings import MotionSettings
+from doob_jax.video.stages.steadying import with_foresight
 from doob_jax.video.stages.streams import ahead
 
 
@@ -53,10 +54,14 @@ def find_maps(
 ) -> Iterator[tuple[MovingFrame, np.ndarray]]:
     """Yields each frame at the working size, with maps [H, W, 3] as `KeyFrames` lays them out."""
     variables = jax.device_put(model.variables)
+
+    def corrected(frame: MovingFrame, *inputs: np.ndarray) -> tuple[MovingFrame, np.ndarray]:
+        return frame, cv2.merge(jax.device_get(_correct(model.settings.widths, variables, *inputs)))
+
     with ahead(observe(frames, model.settings, image_model)) as observations:
-        for frame, evidence, maps in observations:
-            found = _correct(model.settings.widths, variables, evidence, maps)
-            yield frame, cv2.merge(jax.device_get(found))
+        yield from with_foresight(
+            (corrected(*each) for each in observations), model.settings.memory
+        )
 
 
 @functools.partial(jax.jit, static_argnums=0)

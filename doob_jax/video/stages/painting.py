@@ -1,12 +1,9 @@
-"""From edgelets to maps, and keeping those maps steady from frame to frame."""
+"""From edgelets to maps."""
 
 import cv2
 import numpy as np
 
 from doob_jax.video.stages.edgelets import Edgelets
-from doob_jax.video.stages.flow import MovingFrame, destinations, sample
-
-_MISMATCH = 20.0  # grey levels; where the flow errs by this much, little is carried over
 
 
 def paint(edgelets: Edgelets, values: np.ndarray) -> np.ndarray:
@@ -25,32 +22,6 @@ def paint_normals(edgelets: Edgelets, votes: np.ndarray) -> np.ndarray:
         for axis in edgelets.normals.T
     ]
     return cv2.GaussianBlur(np.stack(axes, axis=-1, dtype=np.float32), (9, 9), 2)
-
-
-class Stabiliser:
-    """Blends each frame's maps with the last result, moved along the flow.
-
-    Super-voxel borders wander by a pixel or so and edgelets come and go, which the mean over an
-    edgelet cannot hide.
-    """
-
-    def __init__(self, memory: float) -> None:
-        self._memory = memory
-        self._maps: np.ndarray | None = None
-        self._weight: np.ndarray  # how many frames the maps stand for, faded
-
-    def __call__(self, frame: MovingFrame, maps: np.ndarray) -> np.ndarray:
-        """Returns the steadied `maps` [H, W, C] of the next frame."""
-        if self._maps is None or frame.previous is None:
-            self._maps, self._weight = maps, np.ones(frame.grey.shape, np.float32)
-            return maps
-        points = destinations(frame.previous.there)
-        error = cv2.absdiff(frame.grey, sample(frame.previous.grey, points)).astype(np.float32)
-        trust = np.exp(-cv2.blur((error / _MISMATCH) ** 2, (3, 3)))
-        self._weight = 1 + self._memory * trust * sample(self._weight, points)
-        past = np.atleast_3d(sample(self._maps, points))
-        self._maps = past + (maps - past) / self._weight[..., None]
-        return self._maps
 
 
 def enlarge(maps: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

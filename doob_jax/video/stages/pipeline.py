@@ -14,7 +14,7 @@ from doob_jax.video.stages import motion, painting, paper
 from doob_jax.video.stages.frame import VideoFrame
 from doob_jax.video.stages.keyframes import ImageModel, load_image_model
 from doob_jax.video.stages.model import VideoModel, load_model
-from doob_jax.video.stages.painting import Stabiliser
+from doob_jax.video.stages.steadying import Stabiliser
 from doob_jax.video.stages.streams import ahead
 
 Name = str | os.PathLike[str]
@@ -66,7 +66,7 @@ def _process(
         stream, enlarge = motion.find_maps(until_damage(), model, image_model), _enlarge
     else:
         stream, enlarge = paper.find_maps(until_damage(), model, image_model), painting.enlarge
-    stabilise = Stabiliser(model.settings.memory)
+    stabilise = Stabiliser(model.settings.memory, is_wary=isinstance(model, motion.MotionModel))
     with ahead(stream) as found:
         for frame, maps in found:
             yield VideoFrame(originals.popleft(), frame, stabilise(frame, maps), enlarge)

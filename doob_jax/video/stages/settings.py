@@ -37,7 +37,7 @@ class Settings(_Shared):
 class MotionSettings(_Shared):
     """Those of the default method."""
 
-    memory: float = 0.6
+    memory: float = 0.75  # from the next frame too
     widths: tuple[int, ...] = (32, 32, 64, 64)  # see MotionNet
 
     def __post_init__(self) -> None:
