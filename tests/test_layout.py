@@ -18,7 +18,7 @@ LAYERS = [
     {"datasets", "models"},
     {"kernels", "data"},
     {"outputs", "losses"},
-    {"orientation", "errors", "compilation", "memory"},
+    {"orientation", "errors", "compilation", "memory", "streams"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 MODULES = {

@@ -1,5 +1,6 @@
 """Brings batches from the input pipeline to the devices, complete and timed."""
 
+import contextlib
 import os
 import time
 from collections.abc import Generator
@@ -9,6 +10,7 @@ import jax
 
 from doob_jax.datasets.pipeline import Crops, Layout, batches
 from doob_jax.models.context import ContextEncoder
+from doob_jax.streams import ahead
 from doob_jax.training import context, devices
 
 MOST_WORKERS = 8
@@ -41,14 +43,14 @@ def feed(
         stream = context.with_cached_context(source, encoder, *cache)
     elif encoder:
         encoder = devices.replicate(encoder)
-    try:
+    sharded = map(devices.shard_batch, stream)
+    # Copying a batch out of the workers' memory takes a good part of an accelerator's update.
+    reader = ahead(sharded) if workers else contextlib.nullcontext(sharded)
+    with contextlib.closing(source), reader as ready:
         for _ in range(count):
             asked = time.perf_counter()
-            arrays = next(stream)
+            batch = next(ready)
             waited = time.perf_counter() - asked
-            batch = devices.shard_batch(arrays)
             if encoder and "context" not in batch:
                 batch["context"] = context.encode(encoder, batch["image"])
             yield batch, waited
-    finally:
-        source.close()

@@ -1,8 +1,8 @@
 """Distillation: a model labels each image once, and the labels are cropped with the image."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -57,18 +57,27 @@ def taught_items(
     architecture = dataclasses.replace(model.architecture, budget=0)
     network = Network.create(model._replace(architecture=architecture), dtype)
     encoder = network.encoder and hastened(network.encoder)
-    predictor = Predictor(dataclasses.replace(network, encoder=encoder))
+    predictor = Predictor(dataclasses.replace(network, encoder=encoder), batch_size=1)
     folder /= digest([np.array(repr(architecture)), *jax.tree.leaves(model.variables)])
     indices = sorted({index for index, _ in splits.labelled})
-    every = itertools.chain((splits.train[i].image for i in indices), map(read_image, photos))
-    images = tqdm(every, "teacher", len(indices) + len(photos), leave=False)
-    paths = []
-    for number, image in enumerate(images):
-        rng = np.random.default_rng(number)
+    count = len(indices) + len(photos)
+
+    def labelled(number: int) -> list[Path]:
+        photo = number - len(indices)
+        image = splits.train[indices[number]].image if photo < 0 else read_image(photos[photo])
+        rng, paths = np.random.default_rng(number), []
         for part in (_part(image, scale, rng) for scale in scales):
             paths.append(folder / f"{digest([np.array(part.shape), part])}.safetensors")
             if not paths[-1].exists():
                 write_bytes(paths[-1], _label(predictor, part))
+        return paths
+
+    pool = ThreadPoolExecutor(predictor.threads)
+    try:
+        each = tqdm(pool.map(labelled, range(count)), "teacher", count, leave=False)
+        paths = [path for own in each for path in own]
+    finally:
+        pool.shutdown(cancel_futures=True)
     return grain.MapDataset.source(paths).map_with_index(_read)
 
 

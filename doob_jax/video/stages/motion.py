@@ -14,12 +14,12 @@ from doob_jax.datasets.scale import shrink
 from doob_jax.models.layers import Outputs
 from doob_jax.models.motion import MotionNet
 from doob_jax.models.network import Variables
+from doob_jax.streams import ahead
 from doob_jax.video.stages.evidence import gather
 from doob_jax.video.stages.flow import MovingFrame, with_flow
 from doob_jax.video.stages.keyframes import ImageModel, KeyFrames
 from doob_jax.video.stages.settings import MotionSettings
 from doob_jax.video.stages.steadying import with_foresight
-from doob_jax.video.stages.streams import ahead
 
 
 class MotionModel(NamedTuple):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from doob_jax.streams import ahead
 from doob_jax.video.stages.analysis import Analysis, analyse, segment
 from doob_jax.video.stages.classifier import (
     EdgeletClassifier,
@@ -17,7 +18,6 @@ from doob_jax.video.stages.keyframes import ImageModel
 from doob_jax.video.stages.refinement import Refiner, refine
 from doob_jax.video.stages.settings import Settings
 from doob_jax.video.stages.smoothing import smooth
-from doob_jax.video.stages.streams import ahead
 
 
 class PaperModel(NamedTuple):

@@ -10,12 +10,12 @@ import numpy as np
 from doob_jax.data.images import as_rgb
 from doob_jax.data.video_files import VideoReader
 from doob_jax.errors import UserError
+from doob_jax.streams import ahead
 from doob_jax.video.stages import motion, painting, paper
 from doob_jax.video.stages.frame import VideoFrame
 from doob_jax.video.stages.keyframes import ImageModel, load_image_model
 from doob_jax.video.stages.model import VideoModel, load_model
 from doob_jax.video.stages.steadying import Stabiliser
-from doob_jax.video.stages.streams import ahead
 
 Name = str | os.PathLike[str]
 
