@@ -15,7 +15,7 @@ def get_config() -> ConfigDict:
     config = load_config("bsds_fast")
     config.data.scales = (1.0, 1.4, 2.0)
     config.data.augment.zoom = (0.75, 1.4)
-    add_to_mixture(config, "scenes", taught=True, weight=0.7)
+    add_to_mixture(config, "scenes", taught=True, weight=0.7, scales=(1.0, 1.6))
     add_to_mixture(config, "drawings", name="drawings", weight=0.04)
     config.model.budget = 600_000
     config.loss.alpha = 0.65  # a student's peaks are lower than its teacher's, and this lifts them
