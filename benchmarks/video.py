@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -29,8 +28,6 @@ from doob_jax.video.stages.keyframes import KeyFrames, load_image_model
 from doob_jax.video.stages.model import load_model
 from doob_jax.viz.video_overlay import Overlay
 
-Item = TypeVar("Item")
-
 STAGE_FRAMES = 40
 RATE = Fraction(15)
 
@@ -43,7 +40,7 @@ def stages(frames: list[np.ndarray], folder: Path) -> list[Row]:
     list(process(frames[:5], model, image_model))  # compiles everything
     rows = []
 
-    def timed(name: str, items: Iterable[Item]) -> list[Item]:
+    def timed[Item](name: str, items: Iterable[Item]) -> list[Item]:
         done: list[Item] = []
         seconds = time_once(lambda: done.extend(items))
         rows.append(Row(f"{name}, a frame", 1000 * seconds / len(done), "ms"))

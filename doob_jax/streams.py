@@ -4,15 +4,13 @@ import collections
 import contextlib
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _LEAD = 4  # items
 
 
 @contextlib.contextmanager
-def ahead(items: Iterator[Item]) -> Iterator[Iterator[Item]]:
+def ahead[Item](items: Iterator[Item]) -> Iterator[Iterator[Item]]:
     """Runs a stage on a thread of its own, a little ahead of its consumer, and then closes it."""
     pool = ThreadPoolExecutor(1)
 

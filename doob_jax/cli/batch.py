@@ -5,14 +5,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 from doob_jax.errors import UserError
 
-Input = TypeVar("Input")
 
-
-def for_each(
+def for_each[Input](
     inputs: Sequence[Input],
     work: Callable[[Input], object],
     description: str,

@@ -82,7 +82,7 @@ def decode(content: bytes) -> Pixels:
 def read_pixels(path: Path) -> Pixels:
     """Returns what a picture, a `.npy` file or one of Sintel's `.dpt` files stores."""
     if path.suffix.lower() == ".dpt":
-        (tag, width, height), *_ = np.fromfile(path, _SINTEL, 1)
+        (tag, width, height), *_ = np.fromfile(path, _SINTEL, 1).tolist()
         if tag != b"PIEH":
             raise UserError("not a depth map of Sintel's")
         check_size(int(height), int(width))

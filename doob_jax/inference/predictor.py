@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import jax
 import numpy as np
@@ -23,7 +23,6 @@ from doob_jax.models.network import Network
 
 Image = np.ndarray | str | os.PathLike[str]
 Images = list[Any] | tuple[Any, ...]
-Found = TypeVar("Found")
 
 _ACCELERATOR_BATCH = 8  # a CPU gains nothing from batches
 
@@ -75,7 +74,7 @@ class Predictor:
         content = np.s_[: fit.content[0], : fit.content[1]]
         return seen[content], boundary[content], predicted[content]
 
-    def _each(self, work: Callable[[np.ndarray], Found], given: Any) -> Found | list[Found]:
+    def _each[Found](self, work: Callable[[np.ndarray], Found], given: Any) -> Found | list[Found]:
         check_process()
         if not _is_several(given):
             return work(_as_image(given))

@@ -6,7 +6,7 @@ import itertools
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from doob_jax.data.files import files_by_stem, list_files, walk_files
 from doob_jax.data.images import IMAGE_SUFFIXES, MAP_SUFFIXES
@@ -22,10 +22,7 @@ _LABEL_ROLE = _role(r"gt(Fine|Coarse)_\w+|mask|label|seg|instance|(sync_)?depth|
 _PHOTO_ROLE = _role("colou?r|rgb|image|img|left|leftImg8bit")
 
 
-Content = TypeVar("Content")
-
-
-class Job(NamedTuple, Generic[Content]):
+class Job[Content](NamedTuple):
     """An image whose masks or labels can be read."""
 
     id: str
@@ -67,7 +64,7 @@ def without_photos(paths: Sequence[Path], named: Collection[Path]) -> list[Path]
     return [path for path in paths if path in named or not is_photo(path)]
 
 
-def with_photos(jobs: Sequence[Job[Content]], images: Path | None) -> list[Job[Content]]:
+def with_photos[Content](jobs: Sequence[Job[Content]], images: Path | None) -> list[Job[Content]]:
     """Returns `jobs` with each one's photo, or None for it.
 
     `images` is a folder, or the photo of a single job. There `cat_mask` finds `cat.jpg` or
@@ -95,7 +92,7 @@ class _PhotoFinder:
         self._folder, self._sources = folder, sources
         self._top = self._index(files_by_stem(folder, IMAGE_SUFFIXES).values())
 
-    def find(self, job: Job[Content]) -> Job[Content]:
+    def find[Content](self, job: Job[Content]) -> Job[Content]:
         if (
             job.photo_name
             and job.photo_name.parent.name

@@ -41,7 +41,7 @@ class Settings(NamedTuple):
             contrast=rng.uniform(0, 0.6),
             focus=rng.uniform(0.15, 0.6),
             defocus=rng.choice([0, 0, 0, 1]) * rng.uniform(1, 5) * max(size) / 480,
-            shutter=rng.choice([0, 0.3, 0.7]),
+            shutter=float(rng.choice([0, 0.3, 0.7])),
             softness=rng.uniform(0.25, 0.6) * (max(size) / 480) ** rng.random(),
             sharpening=rng.choice([0, 1]) * rng.random(),
             noise=rng.uniform(0.5, 2.2) ** 2,

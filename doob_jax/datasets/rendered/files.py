@@ -15,7 +15,7 @@ from doob_jax.data.images import write_png
 from doob_jax.datasets.rendered.frames import Frame, render
 from doob_jax.outputs import Group, OutputFolder, content_digest, write_bytes
 
-VERSION = 3  # raise it when the same arguments give other scenes
+VERSION = 4  # raise it when the same arguments give other scenes
 
 
 @dataclasses.dataclass(frozen=True)

@@ -38,7 +38,7 @@ def vessel(rng: Rng, palette: Palette) -> Parts:
 def solid(rng: Rng, palette: Palette) -> Parts:
     """A can, cone, ball, ring or lump."""
     shape = [
-        lambda: meshes.cylinder(rng.choice([0.5, 0.5, 0.3, 0])).placed(
+        lambda: meshes.cylinder(float(rng.choice([0.5, 0.5, 0.3, 0]))).placed(
             scale=(1, rng.uniform(0.3, 3), 1)
         ),
         lambda: meshes.ball(),
@@ -131,7 +131,7 @@ def chair(rng: Rng, palette: Palette) -> Parts:
 
 def sofa(rng: Rng, palette: Palette) -> Parts:
     """A sofa, armchair or bed, with pillows."""
-    width, deep, pad = rng.uniform(0.8, 2.2), rng.choice([0.9, 0.9, 1.9]), meshes.ball(0.75)
+    width, deep, pad = rng.uniform(0.8, 2.2), float(rng.choice([0.9, 0.9, 1.9])), meshes.ball(0.75)
     body = [pad.placed((0, 0.25, 0), (width, 0.45, deep))]
     body += [pad.placed((0, 0.5, deep / 2), (width, 0.9, 0.25))]
     body += [
@@ -158,7 +158,7 @@ def shelves(rng: Rng, palette: Palette) -> Parts:
 
 def lamp(rng: Rng, palette: Palette) -> Parts:
     """A lamp, street light or sign on a stem."""
-    path = spline([(0, 0, 0), (0, 0.4, 0), (0, 0.8, 0), (rng.choice([0, 0.3]), 1, 0)])
+    path = spline([(0, 0, 0), (0, 0.4, 0), (0, 0.8, 0), (float(rng.choice([0, 0.3])), 1, 0)])
     head = (
         meshes.lathe([0.5, rng.uniform(0.1, 0.5)], [0, 0.8])
         if rng.random() < 0.6

@@ -11,7 +11,7 @@ def pierced(rng: Rng, width: float, height: float, thickness: float) -> Mesh:
     """Returns a slab that stands on the origin, across z, with openings that bars divide."""
     bar = min(width, height) * np.exp(rng.uniform(np.log(0.008), np.log(0.04)))
     across = _solid_spans(rng, width, int(rng.integers(1, 4)), bar)
-    upward = _solid_spans(rng, height, rng.choice([1, 1, 1, 2]), bar)
+    upward = _solid_spans(rng, height, int(rng.choice([1, 1, 1, 2])), bar)
     posts = (box().placed(((a + b - width) / 2, 0, 0), (b - a, height, 1)) for a, b in across)
     rails = (box().placed((0, a, 0), (width, b - a, 0.98)) for a, b in upward)
     return joined([*posts, *rails]).placed(scale=(1, 1, thickness))

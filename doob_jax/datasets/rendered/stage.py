@@ -146,7 +146,7 @@ class Stage:
         """Adds a floor, the wall ahead, and the two beside it."""
         rng, yaw = self.rng, self.rng.uniform(-0.7, 0.7)
         floor = self.palette.pattern if rng.random() < 0.35 else self.palette.mottled
-        gloss = rng.choice([1, 1, 0.08])
+        gloss = float(rng.choice([1, 1, 0.08]))
         self.ground(floor(repeats=rng.uniform(10, 40))._replace(roughness=gloss), 8 * distance)
         turned, reach = meshes.rotation((0, yaw, 0)), distance * rng.uniform(0.7, 1.5, 2)
         self.wall(turned @ (0, 0, distance), yaw, 4 * distance, height)

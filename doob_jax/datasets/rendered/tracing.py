@@ -65,7 +65,7 @@ class Tracer:
         # One lamp needs no random choice, so four fixed samples a pixel give no noise.
         reach = float(np.sum((world.light - world.camera.path.at) ** 2))
         lit = render(
-            "a:albedo",
+            "a:diffuse_albedo",
             grid | {"sample_count": 4},
             light={
                 "type": "point",
@@ -75,7 +75,7 @@ class Tracer:
             integrator={"type": "direct", "emitter_samples": 1, "bsdf_samples": 0},
         )
         ambient = render(
-            "a:albedo",
+            "a:diffuse_albedo",
             {"type": "independent", "sample_count": 1},
             light={"type": "constant"},
             integrator={"type": "path", "max_depth": 3},
@@ -121,13 +121,8 @@ def _surface(material: Material) -> Any:
 
 def _shape(name: str, mesh: Mesh, pose: np.ndarray, surface: Any) -> Any:
     mesh = mesh._replace(vertices=mesh.vertices @ pose[:3, :3].T + pose[:3, 3])
-    counts = len(mesh.vertices), len(mesh.faces)
-    shape = mi.Mesh(name, *counts, has_vertex_normals=True, has_vertex_texcoords=True)
+    fields = (each.astype(np.float32) for each in (mesh.vertices, mesh.normals(), mesh.uv))
+    arrays: list[Any] = [mesh.faces.astype(np.uint32), *fields]
+    shape = mi.Mesh(name, *arrays)
     shape.set_bsdf(surface)
-    buffers = mi.traverse(shape)
-    buffers["faces"] = mesh.faces.astype(np.uint32).ravel()
-    buffers["vertex_positions"] = mesh.vertices.astype(np.float32).ravel()
-    buffers["vertex_normals"] = mesh.normals().astype(np.float32).ravel()
-    buffers["vertex_texcoords"] = mesh.uv.astype(np.float32).ravel()
-    shape.initialize()
     return shape

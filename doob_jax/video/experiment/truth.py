@@ -69,7 +69,7 @@ def region_targets(edgelets: Edgelets, truth: Truth) -> tuple[np.ndarray, np.nda
     """Returns each class's share of each region [R, 5], and the region's labelled area."""
     labelled = truth.classes != NO_CLASS
     cells = edgelets.regions[labelled] * len(CLASSES) + truth.classes[labelled]
-    counts = np.bincount(cells, minlength=len(edgelets.areas) * len(CLASSES))
-    counts = counts.reshape(-1, len(CLASSES))
+    flat = np.bincount(cells, minlength=len(edgelets.areas) * len(CLASSES))
+    counts = flat.reshape(-1, len(CLASSES))
     areas = counts.sum(axis=1)
     return counts / np.maximum(areas, 1)[:, None], areas

@@ -46,7 +46,7 @@ def describe_regions(
             edgelets.areas,
             np.abs(moving),
             magnitude(moving),
-            *(_summarise(view, exposure) for view in views),
+            *(_summarise(view, float(exposure)) for view in views),
         ]
     ).astype(np.float32)
 

@@ -2,20 +2,17 @@
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
 from doob_jax.video.stages.edgelets import supervoxel_ids
-
-Frame = TypeVar("Frame")
 
 _RECORD = np.dtype(
     [("key", np.int64), ("born", int), ("seen", int), ("count", int), ("sum", np.float32, 2)]
 )
 
 
-def smooth(
+def smooth[Frame](
     frames: Iterable[tuple[np.ndarray, Frame]],
     evaluate: Callable[[Frame, np.ndarray], np.ndarray],
     window: int,
