@@ -60,9 +60,10 @@ def test_labels_and_their_build_open():
     test = tfds_builders.open_split(tfds_builders.prepare("folder", None, "builds"), "test")
     ((name, image, built),) = test
     np.testing.assert_array_equal(image, read_image(f"inputs/photos/{name}.png"))
-    expected = [from_masks(read_map(f"inputs/masks/{name}.png"))]
-    np.testing.assert_equal(built, expected)
-    np.testing.assert_equal(read_annotations(f"labelled/labels/{name}.h5"), expected)
+    np.testing.assert_equal(read_annotations(f"labelled/labels/{name}.h5"), built)
+    (stored,), fresh = built, from_masks(read_map(f"inputs/masks/{name}.png"))
+    np.testing.assert_equal(stored._replace(theta=None), fresh._replace(theta=None))
+    np.testing.assert_allclose(stored.theta, fresh.theta, atol=1e-6)  # CPUs round arctan2 apart
 
 
 def test_predictions_give_the_stored_result():
