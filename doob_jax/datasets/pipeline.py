@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import itertools
 import shutil
 import signal
@@ -173,11 +174,17 @@ def batches(
         options = grain.MultiprocessingOptions(workers, per_worker_buffer_size=2)
         stream = stream.mp_prefetch(options, worker_init_fn=_start_worker)
     iterator = iter(stream)
-    try:
-        for batch in iterator:  # workers' arrays lie in shared memory, which must not outlive them
-            yield {name: np.array(array) for name, array in batch.items()} if workers else batch
+    try:  # workers' arrays lie in shared memory, which must not outlive them
+        yield from map(_copied, iterator) if workers else iterator
     finally:
         iterator.close()
+        if workers:  # Grain holds the last of them in a cycle, and Python would warn of a leak
+            del iterator
+            gc.collect()
+
+
+def _copied(batch: Batch) -> Batch:
+    return {name: np.array(array) for name, array in batch.items()}
 
 
 def _fits_shared_memory(workers: int, layout: Layout, crop: tuple) -> bool:
