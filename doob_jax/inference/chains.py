@@ -45,6 +45,11 @@ class Chains(NamedTuple):
         return _directions(self.points, self.bounds, reach, wraps)
 
 
+def as_complex(points: np.ndarray) -> np.ndarray:
+    """Returns (x, y) [N, 2] as x + iy. A product with (1, i) would leave BLAS's threads busy."""
+    return np.ascontiguousarray(points, float).view(complex)[:, 0]
+
+
 def trace(strength: np.ndarray, *, drop_doubles: bool = False) -> Chains:
     """Links the positive pixels of `strength` [H, W], strongest first, each into one chain.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from doob_jax import orientation as left_rule
 from doob_jax.inference import pieces
-from doob_jax.inference.chains import trace
+from doob_jax.inference.chains import as_complex, trace
 from doob_jax.inference.joining import GAP, join
 
 # As shares of the threshold: the weakest pixel that is followed, and the level that a stretch of
@@ -73,7 +73,8 @@ def find_contours(
     contours = []
     for path, closed in join(parts, samples[:, 2], votes, is_marked, scale):
         whole = samples[np.concatenate(path)]
-        if whole[:, 2].max() >= threshold:
+        gain = (whole[:, 2] - _KEPT * threshold).clip(0).sum()
+        if whole[:, 2].max() >= threshold and (closed or gain > _SPECK * scale):
             contours += _strong_parts(_bridged(whole, closed, floor), closed, threshold, scale)
     return _extended(sorted(contours, key=lambda each: -len(each.points)), scale)
 
@@ -160,7 +161,7 @@ def _landings(
     points, owners = np.concatenate([each.points for each in contours]), np.arange(len(sizes))
     first, last, owners = sizes.cumsum() - sizes, sizes.cumsum() - 1, owners.repeat(sizes)
     ends = np.c_[first, last][is_closed == 0].ravel()
-    places = points @ (1, 1j)
+    places = as_complex(points)
 
     def moved(at: np.ndarray, by: np.ndarray | int) -> np.ndarray:
         return places[(at + by).clip(first[owners[at]], last[owners[at]])]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from doob_jax.inference.chains import Chains
+from doob_jax.inference.chains import Chains, as_complex
 from doob_jax.inference.pieces import near_pairs
 from doob_jax.inference.suppression import FADE
 
@@ -72,12 +72,12 @@ def _candidates(
     """Returns pairs of ends that could be joined, with their turn, from the cheapest up."""
     ends = pieces.ends()
     points = pieces.points[ends]
-    headings = pieces.directions(round(_HEADING * scale), wraps=False)[ends] @ (1, 1j)
+    headings = as_complex(pieces.directions(round(_HEADING * scale), wraps=False)[ends])
     headings[::2] *= -1
     one, other, gaps = near_pairs(points, points, GAP * scale)
     one, other, gaps = (each[one < other] for each in (one, other, gaps))
     steps = points[other] - points[one]
-    arriving, going_on, across = headings[one], -headings[other], steps @ (1, 1j)
+    arriving, going_on, across = headings[one], -headings[other], as_complex(steps)
 
     def angle(before: np.ndarray, after: np.ndarray) -> np.ndarray:
         return abs(np.angle(after * before.conj()))

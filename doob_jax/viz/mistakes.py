@@ -5,6 +5,7 @@ import numpy as np
 
 from doob_jax import orientation
 from doob_jax.evaluation.outcomes import Outcome
+from doob_jax.inference.chains import as_complex
 from doob_jax.viz.overlay import head_corners
 
 COLOURS = {
@@ -52,7 +53,7 @@ def _draw_arrows(picture: np.ndarray, spots: np.ndarray, theta: np.ndarray) -> N
     order = np.argsort(np.hypot(*(within - _ARROW_CELL / 2).T))
     chosen = order[np.unique(cells[order] @ [1, 1 << 16], return_index=True)[1]]
     along = np.stack(orientation.tangent(theta[chosen]), axis=1)
-    corners = head_corners(spots[chosen] @ (1, 1j), along @ (1, 1j), _ARROW_SCALE)
+    corners = head_corners(as_complex(spots[chosen]), as_complex(along), _ARROW_SCALE)
     heads = list(np.rint(corners).astype(np.int32))
     cv2.fillPoly(picture, heads, COLOURS[Outcome.CORRECT], cv2.LINE_AA)
     cv2.polylines(picture, heads, True, (255, 255, 255), 1, cv2.LINE_AA)

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from doob_jax import orientation
+from doob_jax.inference.chains import as_complex
 from doob_jax.inference.contours import Contour, find_contours
 
 LINE_COLOUR = (255, 45, 85)
@@ -18,7 +19,6 @@ _BASE_SIDE = 480  # strokes have their stated size on an image of this many pixe
 ARROW_SPACING = 24
 _ARROW_HEAD = np.array([5, -3.4 + 2.7j, -2, -3.4 - 2.7j])  # corners as x + iy, pointing along x
 _ARROW_ROOM = 6
-_AS_COMPLEX = np.array([1, 1j])
 _ARROW_SPAN = np.array([-5, 0, 5])  # a head's direction is taken between the outer two
 _NEIGHBOURS = [x + 1j * y for x in (-1, 0, 1) for y in (-1, 0, 1)]
 _TRACING_SIDE = 1000  # larger maps are traced on a coarser grid, which no screen can tell apart
@@ -49,7 +49,7 @@ def arrow_heads(paths: Iterable[np.ndarray], scale: float) -> list[np.ndarray]:
     places = []  # points are x + iy
     taken: set[complex] = set()  # cells of a grid
     for points in paths:
-        line = points @ _AS_COMPLEX
+        line = as_complex(points)
         travelled = np.concatenate([[0], abs(line[1:] - line[:-1]).cumsum()])
         if not (count := int(travelled[-1] / (ARROW_SPACING * scale) + 0.5)):
             continue

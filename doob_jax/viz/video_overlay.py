@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from doob_jax import orientation
+from doob_jax.inference.chains import as_complex
 from doob_jax.inference.contours import Contour, find_contours
 from doob_jax.inference.pieces import near_pairs
 from doob_jax.inference.suppression import suppress
@@ -61,7 +62,7 @@ class Overlay:
         if flow is None:
             self.arrows.ages[:] = _GROWN
         places, directions, ages = self.arrows
-        centres = ((_as_points(places) + 0.5) * scale - 0.5) @ (1, 1j)
+        centres = as_complex((_as_points(places) + 0.5) * scale - 0.5)
         return draw_contours(
             image, drawn, arrows=(centres, directions * (ages / _GROWN).clip(0, 1))
         )
@@ -76,7 +77,7 @@ def follow(arrows: Arrows, contours: Sequence[Contour], spacing: float) -> Arrow
         return _NONE
     bounds = np.cumsum([0, *(len(each.points) for each in contours)])
     owners = np.arange(len(contours)).repeat(np.diff(bounds))
-    line, at = np.concatenate([each.points for each in contours]) @ (1, 1j), np.arange(bounds[-1])
+    line, at = as_complex(np.concatenate([each.points for each in contours])), np.arange(bounds[-1])
     along = line[np.minimum(at + 5, bounds[owners + 1] - 1)]
     along = np.exp(1j * np.angle(along - line[np.maximum(at - 5, bounds[owners])]))
 
@@ -122,7 +123,7 @@ def _moved(arrows: Arrows, flow: np.ndarray) -> Arrows:
     inward = np.stack(orientation.normal_of(arrows.directions.real, arrows.directions.imag), 1)
     read = np.rint(_as_points(arrows.places) + _INSIDE * inward).astype(int)
     x, y = read.clip(0, np.array(flow.shape[1::-1]) - 1).T
-    return arrows._replace(places=arrows.places + flow[y, x] @ (1, 1j))
+    return arrows._replace(places=arrows.places + as_complex(flow[y, x]))
 
 
 def _as_points(vectors: np.ndarray) -> np.ndarray:
