@@ -16,8 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--model",
-        metavar="PATH",
-        help="a video model's file or workdir (default: the one that ships)",
+        help="paper, or a video model's file or workdir (default: paper)",
     )
     parser.add_argument(
         "--image-model",

@@ -42,7 +42,9 @@ VARIANTS = {
     )
 }
 IMAGE = Kind("an image model", "doob_jax", 2, ("best", *VARIANTS, "fast"))
-VIDEO = Kind("a video model", "doob_jax_video", 2, ())  # its version covers the features too
+VIDEO = Kind(
+    "a video model", "doob_jax_video", 2, ("paper",)
+)  # its version covers the features too
 _KINDS = (IMAGE, VIDEO)
 
 

@@ -20,7 +20,7 @@ from doob_jax.video.stages.paper import PaperModel
 from doob_jax.video.stages.refinement import Refiner
 from doob_jax.video.stages.settings import MotionSettings, Settings
 
-DEFAULT = container.shipped_file("video")
+DEFAULT = container.shipped_file("paper")
 PRECISION = "float16"  # of a motion network's kernels
 
 VideoModel = MotionModel | PaperModel
