@@ -3,7 +3,7 @@
 import io
 from pathlib import Path
 
-import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image, PngImagePlugin
 
@@ -116,11 +116,8 @@ def read_map(path: Path | str) -> np.ndarray:
 
 def encode_png(array: np.ndarray, stamp: str = "") -> bytes:
     """Returns grey, RGB or RGBA of 8 or 16 bits as a PNG file's bytes, with `stamp` as a note."""
-    if array.ndim == 3:
-        array = cv2.cvtColor(
-            array, cv2.COLOR_RGB2BGR if array.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
-        )
-    png, note = cv2.imencode(".png", array)[1].tobytes(), io.BytesIO()
+    png = bytes(imagecodecs.png_encode(array, level=1, filter=imagecodecs.PNG.FILTER.UP))
+    note = io.BytesIO()
     if stamp:
         PngImagePlugin.putchunk(note, b"tEXt", f"{_STAMP_KEY}\0{stamp}".encode())
     return png[:_PNG_HEADER] + note.getvalue() + png[_PNG_HEADER:]

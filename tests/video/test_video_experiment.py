@@ -102,7 +102,7 @@ def test_the_papers_method_alone_trains_without_classes_or_an_image_model(small_
 @pytest.mark.parametrize(
     ("override", "message"),
     [
-        ("model.flow=farneback", "flow is dis or tvl1"),
+        ("model.flow=farneback", "flow is dis or quick_dis or tvl1"),
         ("model.window=0", "window must be at least 1"),
         ("train.edgelets.trees=0", "trees must be at least 1"),
         ("eval.windows=(0,)", "eval.windows"),

@@ -3,6 +3,7 @@
 A flow field is float32 [H, W, 2] and holds each pixel's (x, y) displacement.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -49,12 +50,17 @@ class MovingFrame(NamedTuple):
         return -self.previous.there if self.previous else self.links[0].there
 
 
-def dis(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Returns Dense Inverse Search flow (Kroeger et al. 2016) between two uint8 grey frames."""
+def dis(first: np.ndarray, second: np.ndarray, stride: int = 3, steps: int = 25) -> np.ndarray:
+    """Returns Dense Inverse Search flow (Kroeger et al. 2016) between two uint8 grey frames.
+
+    Its patches lie `stride` apart, and each is fitted in up to `steps` steps.
+    """
     height, width = first.shape
     padding = [(0, max(_DIS_MIN_SIDE - side, 0)) for side in first.shape]
     first, second = (np.pad(frame, padding, mode="edge") for frame in (first, second))
     solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    solver.setPatchStride(stride)
+    solver.setGradientDescentIterations(steps)
     return np.ascontiguousarray(solver.calc(first, second, None)[:height, :width])  # type: ignore
 
 
@@ -68,7 +74,11 @@ def tvl1(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.stack([right, down], axis=-1)
 
 
-METHODS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {"dis": dis, "tvl1": tvl1}
+METHODS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "dis": dis,
+    "quick_dis": functools.partial(dis, stride=4, steps=12),
+    "tvl1": tvl1,
+}
 
 
 def destinations(flow: np.ndarray) -> np.ndarray:

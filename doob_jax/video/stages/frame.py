@@ -28,7 +28,8 @@ class VideoFrame:
     @functools.cached_property
     def boundary(self) -> np.ndarray:
         """The probability, before suppression."""
-        return self._enlarged(0).clip(0, 1)
+        enlarged = self._enlarged(0)
+        return enlarged.clip(0, 1, out=enlarged)
 
     @functools.cached_property
     def orientation(self) -> np.ndarray:

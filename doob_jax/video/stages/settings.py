@@ -9,7 +9,7 @@ from doob_jax.video.stages.flow import METHODS
 @dataclasses.dataclass(frozen=True)
 class _Shared:
     area: int = 480 * 360  # larger frames are shrunk to this many pixels
-    flow: str = "dis"  # or "tvl1", the paper's
+    flow: str = "dis"  # or "quick_dis", or "tvl1", the paper's
     image_model: str = "fast"  # a name or path for `doob_jax.load`
     key_interval: int = 2  # frames between runs of the image model
     memory: float = 0.8  # the share of a frame's map that is carried over from the last
@@ -37,6 +37,7 @@ class Settings(_Shared):
 class MotionSettings(_Shared):
     """Those of the default method."""
 
+    flow: str = "quick_dis"
     memory: float = 0.75  # from the next frame too
     widths: tuple[int, ...] = (32, 32, 64, 64)  # see MotionNet
 
