@@ -1,8 +1,10 @@
 """The default method's experiment: trains the motion network, and scores it on held-out folds."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from doob_jax.models.motion import CHANNELS, MotionNet
 from doob_jax.models.network import fresh_variables
 from doob_jax.training import devices
 from doob_jax.training.config import flatten
-from doob_jax.training.feed import feed
+from doob_jax.training.feed import choose_workers, feed
 from doob_jax.training.loop import optimise
 from doob_jax.training.monitor import Monitor
 from doob_jax.training.rules import check_ranges
@@ -85,7 +87,7 @@ def run(config: ConfigDict, workdir: Path, image_model: ImageModel | None = None
                 sets, [data.weights[key] for key in used], data.crop, train.seed
             )
             layout = devices.batch_layout(train.accumulate, train.batch_size)
-            return feed(stream, layout, position, count)
+            return feed(stream, layout, position, count, workers=choose_workers(-1))
 
         module = MotionNet(settings.widths)
         inputs = (np.zeros((1, 32, 32, each), np.uint8) for each in (CHANNELS, 3))
@@ -119,9 +121,12 @@ def _stored(readers: list[Reader], folder: Path, store: Callable[..., None]) -> 
         [folder / f"{number}_{time}.npy" for time in range(length)]
         for number, (length, _) in enumerate(readers)
     ]
-    shown = tqdm(readers, f"Analysing data.{folder.name}", unit=" shots", disable=None)
-    for (_, read), own in zip(shown, paths, strict=True):
-        store(read(), own)
+    with contextlib.ExitStack() as stack:
+        pool = ThreadPoolExecutor(max(1, choose_workers(-1)))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        done = pool.map(lambda reader, own: store(reader[1](), own), readers, paths)
+        name = f"Analysing data.{folder.name}"
+        list(tqdm(done, name, len(readers), unit=" shots", disable=None))
     return list(itertools.chain(*paths))
 
 
