@@ -13,11 +13,11 @@ from doob_jax.training.config import add_to_mixture, load_config
 
 def get_config() -> ConfigDict:
     config = load_config("bsds_fast")
-    config.data.scales = (1.0, 1.4, 2.0)
-    config.data.augment.zoom = (0.75, 1.4)
-    add_to_mixture(config, "scenes", taught=True, weight=0.7, scales=(1.0, 1.6))
-    add_to_mixture(config, "drawings", name="drawings", weight=0.04)
+    config.data.update(scales=(1.0, 1.0, 1.3, 1.8), in_turn=True)
+    config.data.augment.update(crop=256, zoom=(0.75, 1.4))
+    add_to_mixture(config, "scenes", taught=True, scales=(1.0, 1.0, 1.4), in_turn=True)
+    add_to_mixture(config, "drawings", name="drawings", weight=0.05)
     config.model.budget = 600_000
     config.loss.alpha = 0.65  # a student's peaks are lower than its teacher's, and this lifts them
-    config.train.update(steps=9000, validate_every=3000)
+    config.train.update(steps=6400, validate_every=1600)
     return config

@@ -23,6 +23,7 @@ def base_config() -> ConfigDict:
             "dir": "",  # where builds are kept; by default TFDS's folder
             "unlabelled": "",  # a folder of photos for train.teacher to label
             "scales": (1.0,),  # at which the teacher labels each image; at 2, a quarter of it
+            "in_turn": False,  # whether each image gets just one of the scales
             "validation": 0.02,  # share of the training images that is held out
             "blend": placeholder(float),  # of the outputs that it trains; by default model.blend
             "consensus": False,  # train on the mean of an image's annotators, not each in turn
@@ -106,9 +107,10 @@ def base_config() -> ConfigDict:
 def add_to_mixture(config: ConfigDict, key: str, **values: Any) -> None:
     """Adds a data set to train on, whose keys are then `data.mixture.<key>.*`."""
     keys = {
-        "name": "folder",  # these five are as in `data`
+        "name": "folder",  # these six are as in `data`
         "source": "",
         "scales": (1.0,),
+        "in_turn": False,
         "blend": placeholder(float),
         "views": 0,
         "weight": 1.0,  # crops from it, for each one from the main data set

@@ -55,7 +55,13 @@ class Sources:
             if is_taught:
                 with devices.main_host_first():
                     items = teacher.taught_items(
-                        teacher_name, splits, photos, keys.scales, cache, network.dtype
+                        teacher_name,
+                        splits,
+                        photos,
+                        keys.scales,
+                        keys.in_turn,
+                        cache,
+                        network.dtype,
                     )
             else:
                 items = annotated_items(splits.train, splits.labelled, data.consensus)

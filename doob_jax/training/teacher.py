@@ -45,13 +45,14 @@ def taught_items(
     splits: Splits,
     photos: list[Path],
     scales: Sequence[float],
+    in_turn: bool,
     folder: Path,
     dtype: DTypeLike,
 ) -> grain.MapDataset:
     """Returns an `Item` for each training image or photo and each scale, as the teacher sees it.
 
-    At scale 2 it sees a part that is half as wide and high. The labels are kept in `folder`, and
-    those that are already there are not made again.
+    At scale 2 it sees a part that is half as wide and high. If the scales are taken `in_turn`, each
+    image gets one. The labels are kept in `folder`, and those already there are not made again.
     """
     model = load_model(teacher)
     architecture = dataclasses.replace(model.architecture, budget=0)
@@ -66,7 +67,8 @@ def taught_items(
         photo = number - len(indices)
         image = splits.train[indices[number]].image if photo < 0 else read_image(photos[photo])
         rng, paths = np.random.default_rng(number), []
-        for part in (_part(image, scale, rng) for scale in scales):
+        chosen = [scales[number % len(scales)]] if in_turn else scales
+        for part in (_part(image, scale, rng) for scale in chosen):
             paths.append(folder / f"{digest([np.array(part.shape), part])}.safetensors")
             if not paths[-1].exists():
                 write_bytes(paths[-1], _label(predictor, part))

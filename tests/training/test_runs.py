@@ -25,6 +25,7 @@ from doob_jax.inference.weights import load_model
 from doob_jax.outputs import write_text
 from doob_jax.training.run_directory import CACHE
 from doob_jax.training.splits import open_splits
+from doob_jax.training.teacher import taught_items
 from tests.helpers import doob, listing, start_doob
 from tests.piod_files import write_piod
 from tests.tiny import TINY, write_dinov2
@@ -264,6 +265,13 @@ def test_cached_context_and_teacher_give_the_uncached_weights(finished, tmp_path
     assert cached == train(tmp_path / "uncached", *overrides, "train.cache_gb=0")
     assert not (tmp_path / "cached" / CACHE).exists()
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(load_model(tmp_path / "cached")[1]))
+
+
+@pytest.mark.parametrize(("in_turn", "count"), [(False, 9), (True, 3)])
+def test_a_teacher_labels_each_image_at_every_scale_or_at_one(finished, tmp_path, in_turn, count):
+    splits = open_splits("scenes", "", "", 0)._replace(labelled=[(0, 0), (1, 0), (2, 0)])
+    items = taught_items(str(finished), splits, [], (1, 2, 3), in_turn, tmp_path, np.float32)
+    assert len(items) == len(list(tmp_path.glob("*/*.safetensors"))) == count
 
 
 def test_the_piod_config_trains_doobnet_on_piod_s_layout(tmp_path):
