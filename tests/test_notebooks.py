@@ -11,9 +11,8 @@ import pytest
 import skimage.data
 from nbclient import NotebookClient
 
-from doob_jax.data.images import write_png
 from tests.helpers import ROOT
-from tests.video.clips import moving_disc, write_video
+from tests.video.clips import moving_disc, write_png, write_video
 
 SMALL = {"photo": "MODEL = 'fast'", "train": "STEPS, SCENES = 2, 5", "video": "FRAMES = 3"}
 # Colab's kernel has imported these before the first cell. Its dialogue copies files to where it is.

@@ -3,9 +3,9 @@
 import av
 import cv2
 import numpy as np
+from PIL import Image
 
 from doob_jax import orientation
-from doob_jax.data.images import write_png
 
 SHAPE = (64, 96)
 
@@ -33,6 +33,12 @@ def moving_disc(seed, length, shape=SHAPE):
 
 def frames_of(seed, length, shape=SHAPE):
     return [image for image, _, _ in moving_disc(seed, length, shape)]
+
+
+def write_png(path, values):
+    """Saves a picture with Pillow alone, as the Colab test starts without our packages."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(values).save(path)
 
 
 def write_set(root, videos, length, classes=True):
