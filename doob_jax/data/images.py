@@ -116,7 +116,8 @@ def read_map(path: Path | str) -> np.ndarray:
 
 def encode_png(array: np.ndarray, stamp: str = "") -> bytes:
     """Returns grey, RGB or RGBA of 8 or 16 bits as a PNG file's bytes, with `stamp` as a note."""
-    png = bytes(imagecodecs.png_encode(array, level=1, filter=imagecodecs.PNG.FILTER.UP))
+    rows = np.ascontiguousarray(array)
+    png = bytes(imagecodecs.png_encode(rows, level=1, filter=imagecodecs.PNG.FILTER.UP))
     note = io.BytesIO()
     if stamp:
         PngImagePlugin.putchunk(note, b"tEXt", f"{_STAMP_KEY}\0{stamp}".encode())
