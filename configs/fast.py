@@ -13,8 +13,8 @@ from doob_jax.training.config import add_to_mixture, load_config
 
 def get_config() -> ConfigDict:
     config = load_config("bsds_fast")
-    config.data.update(scales=(1.0, 1.0, 1.3, 1.8), in_turn=True)
-    config.data.augment.update(crop=256, zoom=(0.75, 1.4))
+    config.data.scales = (1.0, 1.8)
+    config.data.augment.update(crop=288, zoom=(0.75, 1.4))
     add_to_mixture(config, "scenes", taught=True, scales=(1.0, 1.0, 1.4), in_turn=True)
     add_to_mixture(config, "drawings", name="drawings", weight=0.05)
     config.model.budget = 600_000
