@@ -116,7 +116,7 @@ def read_map(path: Path | str) -> np.ndarray:
 
 def encode_png(array: np.ndarray, stamp: str = "") -> bytes:
     """Returns grey, RGB or RGBA of 8 or 16 bits as a PNG file's bytes, with `stamp` as a note."""
-    rows = np.ascontiguousarray(array)
+    rows = array.copy()  # imagecodecs 2025 refuses the strides of a view
     png = bytes(imagecodecs.png_encode(rows, level=1, filter=imagecodecs.PNG.FILTER.UP))
     note = io.BytesIO()
     if stamp:
